@@ -1,0 +1,1 @@
+"""Find the kernel that slows a neural network, prove the change, and reproduce it."""

@@ -1,0 +1,3 @@
+from kernlens.cli.main import main
+
+main()

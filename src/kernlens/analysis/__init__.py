@@ -1,0 +1,1 @@
+"""Profiles to results. Nothing here knows a file format or prints."""

@@ -1,0 +1,96 @@
+"""The `kernlens` command: finds the subcommand, and turns errors into exit codes."""
+
+import importlib
+import io
+import os
+import signal
+import sys
+from types import FrameType
+from typing import NoReturn
+
+import click
+
+from kernlens.cli import output
+from kernlens.errors import KernlensError
+
+# Each is the `command` of the module with its name, imported only when it runs.
+_STEPS = {
+    "Collect": ("record", "onnx", "doctor"),
+    "Find": ("summary", "stat", "annotate"),
+    "Prove": ("compare", "ab"),
+    "Reproduce": ("benchdnn", "replay", "repro"),
+    "Share": ("report", "export"),
+}
+_COULD_NOT = 2
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return [name for names in _STEPS.values() for name in names]
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in self.list_commands(ctx):
+            return None
+        command: click.Command = importlib.import_module(f"kernlens.cli.{cmd_name}").command
+        return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        for step, names in _STEPS.items():
+            commands = [(name, self.get_command(ctx, name)) for name in names]
+            with formatter.section(step):
+                formatter.write_dl([(f"{n:8}", c.get_short_help_str(68)) for n, c in commands if c])
+
+    def invoke(self, ctx: click.Context) -> object:
+        # Click would report both of these with exit 1, which here means that a check failed.
+        try:
+            try:
+                return super().invoke(ctx)
+            finally:
+                sys.stdout.flush()
+        except BrokenPipeError:
+            _discard_output()
+            ctx.exit(0)
+        except KeyboardInterrupt:
+            output.note("Interrupted.")
+            ctx.exit(128 + signal.SIGINT)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="kernlens", message="kernlens %(version)s")
+def cli() -> None:
+    """Find the kernel that slows a neural network, prove the change, and reproduce it.
+
+    \b
+    Example:
+      kernlens record -o old -- python infer.py
+      kernlens record -o new -- python infer.py
+      kernlens compare old new
+    """
+
+
+def main() -> NoReturn:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    signal.signal(signal.SIGTERM, _interrupt)
+    try:
+        cli.main(prog_name="kernlens")
+    except KernlensError as problem:
+        output.error(str(problem))
+    except MemoryError:
+        output.error("Out of memory. Use a smaller input, or a machine with more memory.")
+    except OSError as problem:
+        _discard_output()
+        where = f"{problem.filename}: " if problem.filename else ""
+        output.error(f"{where}{problem.strerror or problem}.")
+    sys.exit(_COULD_NOT)
+
+
+def _interrupt(number: int, frame: FrameType | None) -> NoReturn:
+    """Stop as for Ctrl-C, so that children end and drafts are removed."""
+    raise KeyboardInterrupt
+
+
+def _discard_output() -> None:
+    """Keep Python from failing again when it flushes standard output at exit."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -1,0 +1,122 @@
+"""Options that mean the same in every command."""
+
+import functools
+import math
+import re
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import click
+
+from kernlens.analysis.selection import Selection
+from kernlens.cli.inputs import Inputs
+from kernlens.readers.table import FORMAT_NAMES
+
+Callback: TypeAlias = Callable[..., Any]
+
+
+class Regex(click.ParamType[re.Pattern[str]]):
+    name = "regex"
+
+    def convert(
+        self, value: Any, param: click.Parameter | None, ctx: click.Context | None
+    ) -> re.Pattern[str]:
+        try:
+            return re.compile(value)
+        except (re.error, OverflowError) as error:
+            self.fail(f"{value!r} is not a regular expression: {error}.", param, ctx)
+
+
+class Number(click.FloatRange):
+    """A finite number in a range. Click's own lets `nan` through, which passes any gate."""
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        text: Any = value.removesuffix("%") if isinstance(value, str) else value
+        number = super().convert(text, param, ctx)
+        if not math.isfinite(number):
+            self.fail(f"{value} is not a finite number.", param, ctx)
+        return number
+
+
+def bundle(name: str, build: Callback, **options: Callback) -> Callable[[Callback], Callback]:
+    """Add several options to a command, which gets `build(**their values)` as one argument."""
+
+    def decorate(command: Callback) -> Callback:
+        @functools.wraps(command)
+        def call(**values: Any) -> Any:
+            built = build(**{key: values.pop(key) for key in options})
+            return command(**values, **{name: built})
+
+        for option in reversed(options.values()):
+            option(call)
+        return call
+
+    return decorate
+
+
+delimiter = click.option(
+    "-d", "--delimiter", metavar="TEXT", help="Drop everything up to the first line with TEXT."
+)
+
+inputs = bundle(
+    "inputs",
+    Inputs,
+    paths=click.argument(
+        "paths", metavar="[INPUT]...", nargs=-1, type=click.Path(allow_dash=True, readable=False)
+    ),
+    labelled=click.option(
+        "-f",
+        "--file",
+        "labelled",
+        metavar="LABEL:PATH",
+        multiple=True,
+        help="An input with a label. A label used twice means two launches.",
+    ),
+    format=click.option(
+        "--from",
+        "format",
+        type=click.Choice(FORMAT_NAMES),
+        metavar="FORMAT",
+        help=f"Read as {', '.join(FORMAT_NAMES)}. [default: by content]",
+    ),
+    delimiter=delimiter,
+    kernel_patterns=click.option(
+        "--kernel-pattern",
+        "kernel_patterns",
+        type=Regex(),
+        multiple=True,
+        help="In a profile of functions, count those that match as kernels too.",
+    ),
+)
+
+selection = bundle(
+    "selection",
+    Selection,
+    ids=click.option("--kernel", "ids", metavar="ID", multiple=True, help="Only this kernel."),
+    ops=click.option("--op", "ops", metavar="OP", multiple=True, help="Only this op."),
+    prop_kinds=click.option(
+        "--prop-kind", "prop_kinds", metavar="KIND", multiple=True, help="Only this prop kind."
+    ),
+    impls=click.option(
+        "--impl", "impls", metavar="TEXT", multiple=True, help="Only implementations with TEXT."
+    ),
+    pattern=click.option("--match", "pattern", type=Regex(), help="Only kernels that match."),
+)
+
+baseline = click.option(
+    "--baseline",
+    metavar="LABEL",
+    help="The input to compare against. [default: old, base, baseline, else the first INPUT]",
+)
+
+top = click.option(
+    "--top", type=click.IntRange(min=1), metavar="N", help="Only the N costliest rows."
+)
+
+output_format = click.option(
+    "--format",
+    "output_format",
+    type=click.Choice(["table", "json", "csv", "markdown"]),
+    default="table",
+    help="How to print the result. [default: table]",
+)

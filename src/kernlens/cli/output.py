@@ -1,0 +1,94 @@
+"""Results go to standard output; progress and warnings go to standard error."""
+
+import os
+import shutil
+import sys
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any, Protocol, TextIO
+
+from kernlens.render import data, markdown, terminal
+from kernlens.render.document import Block, Paragraph, Span, Style
+
+
+class Result(Protocol):
+    @property
+    def rows(self) -> Sequence[Mapping[str, Any]]:
+        """Flat records of scalars, for CSV and data frames."""
+
+    def to_dict(self) -> dict[str, Any]: ...
+
+
+def emit(output_format: str, result: Result, document: Callable[[], Iterable[Block]]) -> None:
+    if output_format == "json":
+        data.write_json(result.to_dict(), sys.stdout)
+    elif output_format == "csv":
+        data.write_csv(result.rows, sys.stdout)
+    elif output_format == "markdown":
+        write_lines(markdown.lines(document()))
+    else:
+        write_lines(terminal.lines(document(), screen(sys.stdout)))
+
+
+def write_lines(lines: Iterable[str]) -> None:
+    sys.stdout.writelines(f"{line}\n" for line in lines)
+    sys.stdout.flush()
+
+
+def screen(stream: TextIO) -> terminal.Screen:
+    plain = os.environ.get("NO_COLOR") or os.environ.get("TERM") == "dumb"
+    return terminal.Screen(
+        width=max(shutil.get_terminal_size().columns, 40),
+        colour=stream.isatty() and not plain,
+        unicode=(stream.encoding or "").lower().startswith("utf"),
+    )
+
+
+def note(message: str) -> None:
+    _tell(message, "plain")
+
+
+def warn(message: str) -> None:
+    _tell(f"warning: {message}", "warn")
+
+
+def error(message: str) -> None:
+    _tell(f"error: {message}", "bad")
+
+
+def _tell(message: str, style: Style) -> None:
+    # A message is folded only for a person: in a pipe it stays on one line, for grep.
+    target = screen(sys.stderr) if sys.stderr.isatty() else terminal.Screen(width=sys.maxsize)
+    block = Paragraph([Span(line, style) for line in message.split("\n")])
+    for line in terminal.lines([block], target):
+        print(line, file=sys.stderr, flush=True)
+
+
+@contextmanager
+def progress(description: str) -> Iterator[Callable[[float, float | None], None]]:
+    """Yield a function of (done, total) that draws a bar, if standard error is a terminal.
+
+    Nothing is drawn, or imported, before the first call.
+    """
+    bar = None
+
+    def advance(done: float, total: float | None) -> None:
+        nonlocal bar
+        if not sys.stderr.isatty():
+            return
+        if bar is None:
+            from rich.console import Console
+            from rich.markup import escape
+            from rich.progress import Progress
+
+            bar = Progress(console=Console(stderr=True), transient=True, redirect_stdout=False)
+            bar.add_task(escape(terminal.harmless(description)))
+            bar.start()
+        bar.tasks[0].total = total
+        bar.update(bar.task_ids[0], completed=done)
+
+    try:
+        yield advance
+    finally:
+        if bar is not None:
+            bar.stop()

@@ -1,0 +1,1 @@
+"""Bytes to Profile: a module per format, over one shared text layer."""

@@ -1,0 +1,150 @@
+"""From paths to one Profile: files, globs, folders of ranks, and recordings."""
+
+import glob
+import os
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from kernlens.errors import KernlensError
+from kernlens.profile import Profile
+from kernlens.readers.logs import NoRecords, read_log
+from kernlens.readers.merge import as_launches, as_ranks
+from kernlens.readers.request import Request
+from kernlens.readers.source import Source
+from kernlens.readers.table import FILE_FORMATS, FORMAT_NAMES, Format, file_reader
+
+STDIN = "-"
+
+
+def label_of(path: str) -> str:
+    return "stdin" if path == STDIN else Path(path).name or path
+
+
+def load(paths: Sequence[str], label: str, request: Request) -> Profile:
+    """Read each path as one launch of the same thing; a recording can hold several."""
+    if request.format is not None and request.format not in FORMAT_NAMES:
+        raise KernlensError(
+            f"There is no format {request.format!r}. The formats are {', '.join(FORMAT_NAMES)}."
+        )
+    if request.delimiter == "":
+        raise KernlensError("The delimiter is empty. Give the text that ends the warm-up.")
+    profile = as_launches(_read_path(path, request) for path in paths)
+    for part in (profile, *profile.companions):
+        part.label = label
+    return profile
+
+
+def read_ranks(paths: Sequence[Path], request: Request) -> Profile:
+    """Read the files of one launch. Those with no records are named in a warning."""
+    if len(paths) == 1:
+        return read_file(paths[0], request)
+    skipped: list[NoRecords] = []
+
+    def found(results: Iterable[Profile | NoRecords]) -> Iterable[Profile]:
+        for done, result in enumerate(results, 1):
+            if request.progress:
+                request.progress(done, len(paths))
+            if isinstance(result, NoRecords):
+                skipped.append(result)
+            else:
+                yield result
+        if len(skipped) == len(paths):
+            raise KernlensError(f"None of {len(paths)} files can be read. The first: {skipped[0]}")
+
+    quiet = replace(request, progress=None)
+    profile = as_ranks(found(_read_rank(path, quiet) for path in paths))
+    if skipped:
+        names = ", ".join(error.name for error in skipped[:5]) + ", ..." * (len(skipped) > 5)
+        profile.warnings.append(f"No records in {len(skipped)} of {len(paths)} files: {names}.")
+    return profile
+
+
+def read_file(path: Path | None, request: Request) -> Profile:
+    if path is not None and _is_experiment(path):
+        from kernlens.readers import gprofng
+
+        return gprofng.read_experiment(path, request)
+    with Source(path, request) as source:
+        if (entry := _file_format(source, request)) is None:
+            profile = read_log(source, request)
+        elif request.delimiter is not None:
+            raise KernlensError(
+                f"{source.name}: --delimiter cuts a log at a line that the program printed, "
+                f"but a {entry.name} file has no such lines. Leave it out."
+            )
+        else:
+            profile = file_reader(entry).read(source, request)
+        profile.warnings[:0] = source.warnings
+        return profile
+
+
+def _read_path(path: str, request: Request) -> Profile:
+    if path == STDIN:
+        return read_file(None, request)
+    if not os.path.lexists(path) and glob.has_magic(path):
+        matches = sorted(map(Path, glob.glob(path, recursive=True)))  # noqa: PTH207
+        if not matches:
+            raise KernlensError(f"{path}: no file matches this pattern.")
+        if all(map(_is_recording, matches)):
+            return as_launches(_read_folder(match, request) for match in matches)
+        return read_ranks([rank for match in matches for rank in _ranks(match)], request)
+    if os.path.isdir(path):  # noqa: PTH112 - unlike Path.is_dir, it never raises
+        return _read_folder(Path(path), request)
+    return read_file(Path(path), request)
+
+
+def _read_folder(folder: Path, request: Request) -> Profile:
+    if _is_recording(folder):
+        from kernlens.readers import recording
+
+        return recording.read(folder, request, read_ranks)
+    return read_ranks(_ranks(folder), request)
+
+
+def _ranks(path: Path) -> list[Path]:
+    """Return the files under a path. Launchers such as torchrun give each rank its own folder."""
+    if not path.is_dir() or _is_experiment(path):
+        return [path]
+    found = []
+    for entry in sorted(path.rglob("*")):
+        inner = entry.relative_to(path).parts
+        if _is_recording(entry):
+            raise KernlensError(
+                f"{path} holds a recording, {entry}, which is not a rank of a job. Name that one."
+            )
+        hidden = any(part.startswith(".") for part in inner)
+        in_experiment = any(part.endswith(".er") for part in inner[:-1])
+        if (entry.is_file() or _is_experiment(entry)) and not hidden and not in_experiment:
+            found.append(entry)
+    if not found:
+        raise KernlensError(f"{path}: the folder is empty. Name a log or a recording.")
+    return found
+
+
+def _read_rank(path: Path, request: Request) -> Profile | NoRecords:
+    try:
+        return read_file(path, request)
+    except NoRecords as nothing:
+        return nothing
+
+
+def _is_recording(path: Path) -> bool:
+    return os.path.isfile(path / "run.json")  # noqa: PTH113
+
+
+def _is_experiment(path: Path) -> bool:
+    return os.path.isfile(path / "log.xml")  # noqa: PTH113
+
+
+def _file_format(source: Source, request: Request) -> Format | None:
+    if request.format is not None:
+        return next((entry for entry in FILE_FORMATS if entry.name == request.format), None)
+    for entry in FILE_FORMATS:
+        hinted = any(hint in source.head for hint in entry.hints)
+        try:
+            if hinted and file_reader(entry).detect(source.head):
+                return entry
+        except ImportError:
+            continue
+    return None

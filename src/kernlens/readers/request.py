@@ -1,0 +1,23 @@
+"""What the caller wants from a reader."""
+
+import re
+import threading
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from kernlens.profile import Detail
+
+
+@dataclass(frozen=True)
+class Request:
+    format: str | None = None
+    delimiter: str | None = None
+    detail: Detail = Detail.NONE
+    kernel_patterns: tuple[re.Pattern[str], ...] = ()
+    progress: Callable[[int, int | None], None] | None = None
+    """Called with the bytes read so far and, if known, the bytes in all."""
+    stop: threading.Event = field(default_factory=threading.Event)
+    """Once set, the input counts as ended."""
+    recorded: Mapping[str, Any] | None = None
+    """For a file in a recording, its launch's entry in run.json. It may come from a stranger."""

@@ -1,0 +1,235 @@
+"""An input as UTF-8 bytes, whatever its compression and encoding. It is read once, in order."""
+
+import codecs
+import contextlib
+import io
+import os
+import re
+import stat
+import sys
+import zlib
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any, BinaryIO, Self
+
+from kernlens import limits
+from kernlens.errors import KernlensError
+from kernlens.readers.request import Request
+
+HEAD_BYTES = 1 << 16
+BLOCK_BYTES = 1 << 21
+_PIPE_BYTES = 1 << 20
+_BYTE_ORDER_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+)
+
+
+class Source:
+    def __init__(self, path: Path | None, request: Request) -> None:
+        """Open a file, or standard input for None."""
+        self.path = path
+        self.name = "standard input" if path is None else str(path)
+        self.warnings: list[str] = []
+        self.compressed = False
+        self._request = request
+        self._file = self._open()
+        self._chunks = self._decoded(self._unpacked(self._raw()))
+        try:
+            self._start = _take(self._chunks, HEAD_BYTES)
+        except BaseException:
+            self._file.close()
+            raise
+        self.head = self._start[:HEAD_BYTES]
+        """The first 64 KiB, to tell the format by."""
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._file.close()
+
+    def chunks(self) -> Iterator[bytes]:
+        """Yield all the bytes, cut anywhere."""
+        start, self._start = self._start, b""
+        if start:
+            yield start
+        yield from self._chunks
+
+    def blocks(self) -> Iterator[bytes]:
+        """Yield runs of whole lines. Only the last can lack its line end; CRLF is left as it is."""
+        old_mac = b"\r" in self.head and b"\n" not in self.head
+        pending: list[bytes | memoryview] = []
+        size = 0
+        for chunk in self.chunks():
+            if old_mac:
+                chunk = chunk.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+            end = chunk.rfind(b"\n") + 1
+            if size + (chunk.find(b"\n") if end else len(chunk)) > limits.LINE_BYTES:
+                raise KernlensError(
+                    f"{self.name}: it has a line longer than {limits.LINE_BYTES >> 20} MiB, "
+                    "which no profiler writes. Is it the right file?"
+                )
+            if end:
+                yield b"".join([*pending, memoryview(chunk)[:end]])
+                pending, size = [], 0
+            pending.append(chunk[end:])
+            size += len(chunk) - end
+        # After Ctrl-C the last line is cut at a random place, perhaps inside its time.
+        if size and not self._request.stop.is_set():
+            yield b"".join(pending)
+
+    def lines(self) -> Iterator[tuple[int, str]]:
+        """Yield each line with its number, without its line end."""
+        number = 1
+        for block in self.blocks():
+            lines = split_lines(block)
+            yield from enumerate(lines, number)
+            number += len(lines)
+
+    def _open(self) -> io.FileIO:
+        try:
+            if self.path is None:
+                return io.FileIO(sys.stdin.fileno(), closefd=False)
+            return io.FileIO(self.path)
+        except (OSError, ValueError, AttributeError) as error:
+            raise self._unreadable(error) from error
+
+    def _unreadable(self, error: Exception) -> KernlensError:
+        cause = getattr(error, "strerror", None) or error
+        return KernlensError(f"{self.name}: cannot read it: {cause}.")
+
+    def _raw(self) -> Iterator[bytes]:
+        status = os.fstat(self._file.fileno())
+        size = status.st_size if stat.S_ISREG(status.st_mode) else None
+        if stat.S_ISFIFO(status.st_mode) and sys.platform == "linux":
+            import fcntl
+
+            with contextlib.suppress(OSError):  # a larger pipe only saves system calls
+                fcntl.fcntl(self._file, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
+        done = 0
+        while not self._request.stop.is_set():
+            try:
+                chunk = self._file.read(BLOCK_BYTES)
+            except OSError as error:
+                raise self._unreadable(error) from error
+            if not chunk:
+                break
+            done += len(chunk)
+            if self._request.progress:
+                self._request.progress(done, size)
+            yield chunk
+        if self._request.stop.is_set():
+            self.warnings.append(f"{self.name}: interrupted, so this is only what was read so far.")
+
+    def _unpacked(self, chunks: Iterator[bytes]) -> Iterator[bytes]:
+        start = _take(chunks, 10)
+        chunks = _chain(start, chunks)
+        if (packing := _packing(start)) is None:
+            yield from chunks
+            return
+        self.compressed = True
+        name, unpack, errors = packing
+        with unpack(io.BufferedReader(ChunkFile(chunks))) as file:
+            parts: list[bytes] = []
+            size = 0
+            try:
+                # read1, unlike read, loses nothing when it meets the end of a cut file.
+                while part := file.read1(BLOCK_BYTES):
+                    parts.append(part)
+                    if (size := size + len(part)) >= BLOCK_BYTES:
+                        yield b"".join(parts)
+                        parts, size = [], 0
+            except EOFError:
+                self.warnings.append(
+                    f"{self.name}: the {name} data is cut short, so this is only what it holds."
+                )
+            except errors as error:
+                raise KernlensError(
+                    f"{self.name}: its {name} data is corrupt ({error}). Get a fresh copy."
+                ) from error
+            if parts:
+                yield b"".join(parts)
+
+    def _decoded(self, chunks: Iterator[bytes]) -> Iterator[bytes]:
+        start = _take(chunks, 256)
+        if (encoding := _wide_encoding(start)) is None:
+            yield from _chain(start.removeprefix(codecs.BOM_UTF8), chunks)
+            return
+        decoder = codecs.getincrementaldecoder(encoding)(errors="replace")
+        for chunk in _chain(start, chunks):
+            yield decoder.decode(chunk).encode()
+
+
+class ChunkFile(io.RawIOBase):
+    """A readable file over chunks of bytes."""
+
+    def __init__(self, chunks: Iterator[bytes]) -> None:
+        self._chunks = filter(None, chunks)
+        self._rest = memoryview(b"")
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        if not self._rest:
+            self._rest = memoryview(next(self._chunks, b""))
+        size = min(len(buffer), len(self._rest))
+        buffer[:size], self._rest = self._rest[:size], self._rest[size:]
+        return size
+
+
+def split_lines(block: bytes) -> list[str]:
+    return block.decode(errors="replace").replace("\r\n", "\n").removesuffix("\n").split("\n")
+
+
+def _take(chunks: Iterator[bytes], size: int) -> bytes:
+    taken = b""
+    while len(taken) < size and (chunk := next(chunks, None)) is not None:
+        taken += chunk
+    return taken
+
+
+def _chain(start: bytes, chunks: Iterator[bytes]) -> Iterator[bytes]:
+    yield start
+    yield from chunks
+
+
+def _packing(
+    start: bytes,
+) -> tuple[str, Callable[[BinaryIO], Any], tuple[type[Exception], ...]] | None:
+    """Return the compression's name, how to open it, and what it raises on bad data."""
+    if start.startswith(b"\x1f\x8b"):
+        import gzip
+
+        return "gzip", gzip.open, (OSError, zlib.error)
+    if start.startswith(b"\xfd7zXZ\x00"):
+        import lzma
+
+        return "xz", lzma.open, (lzma.LZMAError,)
+    if re.match(rb"BZh[1-9]1AY&SY", start):
+        import bz2
+
+        return "bzip2", bz2.open, (OSError,)
+    if re.match(rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18", start):
+        if sys.version_info >= (3, 14):
+            from compression import zstd
+        else:
+            from backports import zstd
+
+        return "zstd", zstd.open, (zstd.ZstdError,)
+    return None
+
+
+def _wide_encoding(start: bytes) -> str | None:
+    for mark, encoding in _BYTE_ORDER_MARKS:
+        if start.startswith(mark):
+            return encoding
+    # Without a mark, UTF-16 shows as ASCII with every second byte zero.
+    even, odd = start[:256:2], start[1:256:2]
+    for zeros, text, encoding in ((odd, even, "utf-16-le"), (even, odd, "utf-16-be")):
+        if len(zeros) >= 8 and zeros.count(0) > 0.8 * len(zeros) and text.count(0) <= 2:
+            return encoding
+    return None

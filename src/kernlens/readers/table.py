@@ -1,0 +1,47 @@
+"""The reader table. A module is imported only when an input may be in its format."""
+
+import importlib
+from typing import NamedTuple, Protocol, cast
+
+from kernlens.profile import Profile
+from kernlens.readers.request import Request
+from kernlens.readers.source import Source
+
+
+class FileReader(Protocol):
+    """A module that reads a format which has the whole file to itself."""
+
+    def detect(self, head: bytes) -> bool: ...
+
+    def read(self, source: Source, request: Request) -> Profile: ...
+
+
+class Format(NamedTuple):
+    name: str
+    module: str
+    hints: tuple[bytes, ...]
+    """Any input in this format holds one of these: near its start, or anywhere for a log."""
+
+
+FILE_FORMATS = (
+    Format("callgrind", "valgrind", (b"events:",)),
+    Format("cachegrind", "valgrind", (b"events:",)),
+    Format("torch-trace", "torch_trace", (b'"traceEvents"', b'"schemaVersion"', b'"ph"')),
+    Format("ort-profile", "ort_profile", (b'"ph"',)),
+    Format("gprofng", "gprofng", (b"Functions sorted by metric",)),
+    Format("perf", "perf", (b"PERFILE2", b":")),
+)
+# These are lines among a program's other output, and can share a file.
+LOG_FORMATS = (
+    Format("onednn", "onednn_log", (b"_verbose,",)),
+    Format("zendnn", "zendnn", (b"zendnn_primitive_",)),
+    Format("mkl", "mkl", (b"MKL_VERBOSE",)),
+    Format("ggml-vulkan", "ggml_vulkan", (b"Vulkan Timings", b" us")),
+    Format("openvino", "openvino", (b"layerType",)),
+    Format("torch-table", "torch_table", (b"Self CPU",)),
+)
+FORMAT_NAMES = tuple(entry.name for entry in LOG_FORMATS + FILE_FORMATS)
+
+
+def file_reader(entry: Format) -> FileReader:
+    return cast(FileReader, importlib.import_module(f"kernlens.readers.{entry.module}"))

@@ -1,0 +1,1 @@
+"""Kernel to benchdnn command, replay, bounds check and C++ program."""

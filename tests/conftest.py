@@ -1,0 +1,83 @@
+import json
+import os
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+ROOT = Path(__file__).parents[1]
+
+settings.register_profile(
+    "quick",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=50,
+    suppress_health_check=[HealthCheck.too_slow, HealthCheck.function_scoped_fixture],
+)
+settings.load_profile("quick")
+
+
+@dataclass
+class Run:
+    exit_code: int
+    stdout: str
+    stderr: str
+
+    @property
+    def json(self):
+        return json.loads(self.stdout)
+
+
+@pytest.fixture(scope="session")
+def run_kernlens():
+    """Run the real command, as a user in an 80-column pipe would. A traceback fails the test."""
+
+    def run(*args, stdin=b"", env=None, cwd=None, timeout=300):
+        # An inherited PYTHONUNBUFFERED would hide the buffering that users meet.
+        inherited = {k: v for k, v in os.environ.items() if k != "PYTHONUNBUFFERED"}
+        done = subprocess.run(
+            [sys.executable, "-m", "kernlens", *map(str, args)],
+            input=stdin.encode() if isinstance(stdin, str) else stdin,
+            capture_output=True,
+            env=inherited | {"COLUMNS": "80"} | (env or {}),
+            cwd=cwd,
+            timeout=timeout,
+        )
+        stdout, stderr = (text.decode(errors="replace") for text in (done.stdout, done.stderr))
+        assert "kernlens/cli/main.py" not in stderr, stderr
+        return Run(done.returncode, stdout, stderr)
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def fixtures():
+    """Real output of each tool; `expected.json` there has the right totals."""
+    return ROOT / "tests" / "fixtures"
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """Outside test sets, which are not part of the project."""
+    path = ROOT.parent / "shared"
+    if not (path / "onednn").is_dir():
+        pytest.skip("needs the outside test sets in ../shared")
+    return path
+
+
+@pytest.fixture
+def golden(request):
+    """Compare text with `golden/NAME` beside the test. UPDATE_GOLDEN=1 rewrites the file."""
+
+    def check(name, text):
+        path = request.path.parent / "golden" / name
+        if os.environ.get("UPDATE_GOLDEN"):
+            path.parent.mkdir(exist_ok=True)
+            path.write_text(text, encoding="utf-8")
+        assert text == path.read_text(encoding="utf-8")
+
+    return check
