@@ -3,23 +3,15 @@
 import os
 import shutil
 import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from typing import Any, Protocol, TextIO
+from typing import TextIO
 
 from kernlens.render import data, markdown, terminal
 from kernlens.render.document import Block, Paragraph, Span, Style
 
 
-class Result(Protocol):
-    @property
-    def rows(self) -> Sequence[Mapping[str, Any]]:
-        """Flat records of scalars, for CSV and data frames."""
-
-    def to_dict(self) -> dict[str, Any]: ...
-
-
-def emit(output_format: str, result: Result, document: Callable[[], Iterable[Block]]) -> None:
+def emit(output_format: str, result: data.Tabular, document: Callable[[], Iterable[Block]]) -> None:
     if output_format == "json":
         data.write_json(result.to_dict(), sys.stdout)
     elif output_format == "csv":

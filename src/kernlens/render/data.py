@@ -3,9 +3,17 @@
 import csv
 import json
 from collections.abc import Mapping, Sequence
-from typing import Any, TextIO
+from typing import Any, Protocol, TextIO
 
 from kernlens.render.terminal import harmless
+
+
+class Tabular(Protocol):
+    @property
+    def rows(self) -> Sequence[Mapping[str, Any]]:
+        """Flat records of scalars, for CSV and data frames."""
+
+    def to_dict(self) -> dict[str, Any]: ...
 
 
 def write_json(data: Mapping[str, Any], out: TextIO) -> None:

@@ -1,0 +1,100 @@
+"""The public functions. Each imports what it needs, so that the command line starts quickly."""
+
+from __future__ import annotations
+
+import math
+import os
+from collections.abc import Callable, Iterable, Sequence
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+from kernlens.errors import KernlensError
+from kernlens.profile import Profile
+
+if TYPE_CHECKING:
+    from kernlens.render.data import Tabular
+    from kernlens.render.document import Block
+
+_Path: TypeAlias = str | os.PathLike[str]
+
+
+class Result:
+    """What `summarize` and `compare` return. It prints as a table, in a notebook too."""
+
+    def __init__(
+        self, data: Tabular, document: Callable[[], Iterable[Block]], profiles: Sequence[Profile]
+    ) -> None:
+        self._data, self._document, self._profiles = data, document, profiles
+
+    @property
+    def rows(self) -> list[dict[str, Any]]:
+        """Flat records, ready for `pandas.DataFrame` or `polars.DataFrame`."""
+        rows = self._data.rows
+        blank = dict.fromkeys(name for row in rows for name in row)
+        return [blank | dict(row) for row in rows]
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return what `--format json` prints."""
+        return self._data.to_dict()
+
+    def __repr__(self) -> str:
+        from kernlens.render import terminal
+
+        return "\n".join(terminal.lines(self._blocks(), terminal.Screen()))
+
+    def _repr_html_(self) -> str:
+        from kernlens.render import notebook
+
+        return notebook.html(self._blocks())
+
+    def _blocks(self) -> list[Block]:
+        from kernlens.render.document import Paragraph, Span
+        from kernlens.render.warnings import warnings_of
+
+        texts = [text for profile in self._profiles for text in warnings_of(profile)]
+        warnings = [Paragraph([Span(f"warning: {text}", "warn")]) for text in texts]
+        return [*warnings, *self._document()]
+
+
+def load(
+    path: _Path | Sequence[_Path],
+    label: str | None = None,
+    format: str | None = None,
+    delimiter: str | None = None,
+) -> Profile:
+    """Read a log, a profile, a recording, or a folder or glob of ranks.
+
+    Several paths are several launches of the same thing. `delimiter` drops everything up to the
+    first line that holds it. Raises KernlensError if the input can't be read.
+    """
+    from kernlens.readers import load as loader
+    from kernlens.readers.request import Request
+
+    paths = [os.fspath(p) for p in ([path] if isinstance(path, str | os.PathLike) else path)]
+    if not paths:
+        raise KernlensError("No input. Name a log or a recording.")
+    request = Request(format=format, delimiter=delimiter)
+    return loader.load(paths, label or loader.label_of(paths[0]), request)
+
+
+def summarize(
+    profile: Profile | Sequence[Profile], by: str | Sequence[str] = ("op", "prop_kind")
+) -> Result:
+    """Group the cost by some of op, prop_kind, impl, shape, dtype and kernel."""
+    from kernlens.analysis import summary
+    from kernlens.render.summary import blocks
+
+    profiles = [profile] if isinstance(profile, Profile) else list(profile)
+    fields = by.split(",") if isinstance(by, str) else by
+    result = summary.summarize(profiles, summary.SummaryOptions(by=tuple(fields)))
+    return Result(result, lambda: blocks(result), profiles)
+
+
+def compare(baseline: Profile, candidate: Profile, thresh: float = 1.5) -> Result:
+    """Say which kernels changed. With one launch a side, a change must pass the ratio `thresh`."""
+    from kernlens.analysis import compare as analysis
+    from kernlens.render.compare import blocks
+
+    if not 1 <= thresh < math.inf:
+        raise KernlensError(f"thresh is a ratio of at least 1, such as 1.5, but got {thresh}.")
+    result = analysis.compare(baseline, candidate, analysis.CompareOptions(thresh=thresh))
+    return Result(result, lambda: blocks(result), [baseline, candidate])

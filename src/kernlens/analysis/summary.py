@@ -1,0 +1,282 @@
+"""Where the cost went: sites grouped into rows that add up to the total."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from operator import attrgetter
+from typing import TYPE_CHECKING, Any
+
+from kernlens.analysis.selection import Selection
+from kernlens.errors import KernlensError
+from kernlens.profile import Basis, Cost, Function, Kernel, Metric, Profile, Site
+
+if TYPE_CHECKING:
+    from kernlens.analysis.findings import Finding
+
+GROUPINGS = ("op", "prop_kind", "impl", "shape", "dtype", "kernel")
+DEFAULT_GROUPING = ("op", "prop_kind")
+OTHERS = "(others)"
+_FIELDS = GROUPINGS[:-1]
+
+
+@dataclass(frozen=True)
+class SummaryOptions:
+    by: tuple[str, ...] = DEFAULT_GROUPING
+    selection: Selection = field(default_factory=Selection)
+    top: int | None = None
+    show: tuple[str, ...] = ()
+    """The names of the metrics to show in a table."""
+    sort: str | None = None
+    """The name of the metric to rank by."""
+    threshold: float | None = None
+    """Rows under this percentage of the total are summed in one."""
+
+    def __post_init__(self) -> None:
+        if not self.by or set(self.by) - set(GROUPINGS):
+            raise KernlensError(
+                f"Can't group by {','.join(map(str, self.by))!r}. "
+                f"Choose among {', '.join(GROUPINGS)}."
+            )
+
+
+@dataclass(slots=True)
+class SummaryRow:
+    """A group of sites, with its cost in a mean launch."""
+
+    key: Hashable
+    fields: dict[str, str | None]
+    """What the group has in common, among op, prop_kind, impl, shape and dtype."""
+    count: float
+    """Calls, or samples."""
+    totals: dict[Metric, float]
+    site: Site | None = None
+    """For a row that is one kernel or one function."""
+    others: int = 0
+    """For the row that sums the rest: how many rows it stands for."""
+
+    @classmethod
+    def sum_of(cls, rows: Sequence[SummaryRow]) -> SummaryRow:
+        totals = {metric: sum(row.totals[metric] for row in rows) for metric in rows[0].totals}
+        return cls(OTHERS, {"op": OTHERS}, sum(row.count for row in rows), totals, others=len(rows))
+
+    def rate(self, metric: Metric) -> tuple[float | None, float | None]:
+        """Return the GFLOP/s and GB/s of a row that is one kernel; at most one is known."""
+        if not isinstance(self.site, Kernel) or not self.totals[metric] > 0:
+            return None, None
+        per_nanosecond = self.count / self.totals[metric] / 1e6
+        if self.site.flops is not None:
+            return self.site.flops * per_nanosecond, None
+        moved = self.site.bytes_moved
+        return None, None if moved is None else moved * per_nanosecond
+
+
+@dataclass
+class ProfileSummary:
+    profile: Profile
+    options: SummaryOptions
+    metric: Metric
+    """The metric that ranks the rows."""
+    all_rows: list[SummaryRow]
+    """Costliest first."""
+    totals: dict[Metric, float]
+    """Of the selected sites."""
+    companion: bool = False
+
+    @cached_property
+    def whole(self) -> float:
+        """The total that shares refer to: the whole input's, whatever is selected."""
+        return self.profile.total(self.metric)
+
+    @cached_property
+    def findings(self) -> list[Finding]:
+        from kernlens.analysis.findings import find
+
+        return find(self.profile)
+
+    @property
+    def count(self) -> float:
+        return sum(row.count for row in self.all_rows)
+
+    def share(self, row: SummaryRow) -> float:
+        return row.totals[self.metric] / self.whole if self.whole else 0.0
+
+    def rows(self, top: int | None = None, threshold: float = 0.0) -> list[SummaryRow]:
+        """Return the rows, the rest summed in a last one. The user's limits win over these."""
+        if self.options.top is not None or self.options.threshold is not None:
+            top, threshold = self.options.top, self.options.threshold or 0.0
+        kept = self.all_rows[:top]
+        if threshold:
+            kept = [row for row in kept if 100 * self.share(row) >= threshold]
+        rest = self.all_rows[len(kept) :]
+        return [*kept, SummaryRow.sum_of(rest)] if rest else kept
+
+    def to_dict(self) -> dict[str, Any]:
+        profile, launch = self.profile, self.profile.launches[0]
+        data = {
+            "label": profile.label,
+            "format": profile.format,
+            "basis": str(profile.metric.basis),
+            "launches": len(profile.launches),
+            "version": launch.version,
+            "isa": launch.isa,
+            "threads": launch.threads,
+            "wall_ms": mean_of(profile, "wall_ms"),
+            **self._costs(self.count, self.totals),
+            "damaged_lines": profile.losses.count,
+            "warnings": list(profile.warnings),
+            "rows": [self._row_dict(row) for row in self.rows()],
+            "partitions": [
+                {"id": row.site and row.site.id, "op": row.fields["op"]}
+                | {"calls": row.count, "total_ms": row.totals[profile.metric]}
+                for row in self.partitions()
+            ],
+            "findings": [finding.to_dict() for finding in self.findings],
+        }
+        if profile.metric.basis is Basis.SAMPLED:
+            from kernlens.analysis import sampled
+
+            data |= sampled.extras(profile, self.options)
+        return data
+
+    def flat_rows(self) -> list[dict[str, Any]]:
+        rows = []
+        for row in map(self._row_dict, self.rows()):
+            nested = row.pop("totals") | row.pop("rates", {})
+            rows.append({"label": self.profile.label, "format": self.profile.format} | row | nested)
+        return rows
+
+    def partitions(self) -> list[SummaryRow]:
+        """Return the graph partitions, which contain the kernels and are not added to them."""
+        members = [item for launch in self.profile.launches for item in launch.partitions.items()]
+        metric = self.profile.metric
+        return _ranked(_group(self.profile, {metric: members}, ("kernel",)), metric)
+
+    def _costs(self, count: float, totals: dict[Metric, float]) -> dict[str, Any]:
+        main = self.profile.metric
+        named = {metric.name: total for metric, total in totals.items()}
+        data = {
+            "calls": count if main.basis is Basis.TIMED else None,
+            "total_ms": float(totals[main]) if main.unit == "ms" else None,
+            "totals": named,
+        }
+        if main.basis is Basis.SAMPLED:
+            data["samples"] = count or None
+        elif main.basis is Basis.SIMULATED:
+            from kernlens.analysis import simulated
+
+            data["rates"] = simulated.rates(named)
+        return data
+
+    def _row_dict(self, row: SummaryRow) -> dict[str, Any]:
+        data: dict[str, Any] = {"id": row.site and row.site.id}
+        if self.profile.metric.basis is not Basis.TIMED:
+            function = row.site if isinstance(row.site, Function) else None
+            data["function"] = function.name if function else OTHERS if row.others else None
+            data |= {name: getattr(function, name, None) for name in ("kind", "library", "file")}
+        data |= {name: row.fields.get(name) for name in _FIELDS}
+        data |= self._costs(row.count, row.totals)
+        data["share"] = self.share(row)
+        if self.profile.metric.basis is Basis.TIMED:
+            data["node"] = getattr(row.site, "node", None)
+            data["gflop_per_s"], data["gb_per_s"] = row.rate(self.profile.metric)
+        return data
+
+
+@dataclass
+class Summary:
+    profiles: list[ProfileSummary]
+    options: SummaryOptions
+
+    @property
+    def rows(self) -> list[dict[str, Any]]:
+        return [row for profile in self.profiles for row in profile.flat_rows()]
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"schema": 1, "profiles": [profile.to_dict() for profile in self.profiles]}
+
+
+def summarize(profiles: Sequence[Profile], options: SummaryOptions | None = None) -> Summary:
+    options = options or SummaryOptions()
+    parts = [(part, part is not main) for main in profiles for part in (main, *main.companions)]
+    options.selection.require_match(*(part for part, _ in parts))
+    # An event of one input, such as D1mr, can be asked for beside an input that can't have it.
+    for name in filter(None, (*options.show, options.sort)):
+        if not any(metric.name == name for part, _ in parts for metric in part.metrics):
+            raise _not_recorded([part for part, _ in parts], name)
+    return Summary([_summarize(part, options, companion) for part, companion in parts], options)
+
+
+def mean_of(profile: Profile, fact: str) -> float | None:
+    """Return the mean of a launch's figure, such as `wall_ms`, if every launch has it."""
+    values = [getattr(launch, fact) for launch in profile.launches]
+    return None if None in values else sum(values) / len(values)
+
+
+def _not_recorded(profiles: list[Profile], name: str) -> KernlensError:
+    profile = next((p for p in profiles if p.metric.basis is Basis.SIMULATED), profiles[0])
+    if profile.metric.basis is Basis.SIMULATED:
+        from kernlens.analysis import simulated
+
+        return simulated.not_recorded(profile, name)
+    names = ", ".join(metric.name for metric in profile.metrics)
+    return KernlensError(f"{profile.label} has no metric {name}. It has {names}.")
+
+
+def _summarize(profile: Profile, options: SummaryOptions, companion: bool) -> ProfileSummary:
+    metric = next((m for m in profile.metrics if m.name == options.sort), profile.metric)
+    costs = {m: options.selection.costs(profile, m).items() for m in profile.metrics}
+    totals = {m: profile.per_launch(sum(c.total for _, c in costs[m])) for m in costs}
+    timed = profile.metric.basis is Basis.TIMED
+    by = ("kernel",) if not timed and options.by == DEFAULT_GROUPING else options.by
+    rows = _group(profile, dict(costs), by)
+    if timed:  # a kernel that was created but never ran has no row
+        rows = [row for row in rows if row.count or row.totals[profile.metric]]
+    return ProfileSummary(profile, options, metric, _ranked(rows, metric), totals, companion)
+
+
+def _ranked(rows: list[SummaryRow], metric: Metric) -> list[SummaryRow]:
+    return sorted(rows, key=lambda row: -row.totals[metric])
+
+
+def _group(
+    profile: Profile, costs: dict[Metric, Iterable[tuple[Site, Cost]]], by: tuple[str, ...]
+) -> list[SummaryRow]:
+    single = "kernel" in by
+    names = _FIELDS if single else by
+    kernel_key = attrgetter(*(("key",) if single else by))
+    rows: dict[Hashable, SummaryRow] = {}
+    heaviest: dict[Hashable, float] = {}
+    for metric, members in costs.items():
+        main = metric == profile.metric
+        for site, cost in members:
+            key = kernel_key(site) if isinstance(site, Kernel) else _function_key(site, by)
+            if (row := rows.get(key)) is None:
+                fields = {name: _field(site, name) for name in names}
+                row = rows[key] = SummaryRow(key, fields, 0, dict.fromkeys(costs, 0))
+                row.site = site if single else None
+            row.totals[metric] += cost.total
+            if not main:
+                continue
+            row.count += cost.count
+            # A helper that several ops call is one row, shown under the op that uses it most.
+            if single and isinstance(site, Function) and cost.total > heaviest.get(key, -1):
+                heaviest[key] = cost.total
+                row.site, row.fields = site, {"op": site.op}
+    if len(profile.launches) > 1:
+        for row in rows.values():
+            row.count = profile.per_launch(row.count)
+            row.totals = {m: profile.per_launch(total) for m, total in row.totals.items()}
+    return list(rows.values())
+
+
+def _function_key(function: Function, by: tuple[str, ...]) -> Hashable:
+    if "kernel" in by:
+        return function.name, function.library, function.file, function.kind
+    return tuple(_field(function, name) for name in by)
+
+
+def _field(site: Site, name: str) -> str | None:
+    owner = site.kernel if isinstance(site, Function) and name != "op" else site
+    return getattr(owner, name, None)
