@@ -1,0 +1,65 @@
+"""Options of the commands that launch a program under a tool."""
+
+from typing import Any, NamedTuple
+
+import click
+
+from kernlens.cli import options
+from kernlens.collectors import COLLECTOR_NAMES, collector
+from kernlens.collectors.base import Collector, Options
+
+
+class Tool(NamedTuple):
+    collector: Collector
+    options: Options
+
+
+def _tool(chosen: str, events: tuple[str, ...], **rest: Any) -> Tool:
+    names = (event.strip() for group in events for event in group.split(","))
+    return Tool(
+        collector(chosen), Options(events=tuple(dict.fromkeys(filter(None, names))), **rest)
+    )
+
+
+tool = options.bundle(
+    "tool",
+    _tool,
+    chosen=click.option(
+        "--with",
+        "chosen",
+        type=click.Choice(COLLECTOR_NAMES),
+        default="onednn",
+        metavar="TOOL",
+        help=f"One of {', '.join(COLLECTOR_NAMES)}; sampler is the better of perf and gprofng "
+        "that works here. [default: onednn]",
+    ),
+    delimiter=options.delimiter,
+    events=click.option(
+        "--events",
+        metavar="LIST",
+        multiple=True,
+        help="Samplers: hardware counters to record too, such as cycles,cache-misses.",
+    ),
+    rate=click.option(
+        "--rate", type=click.IntRange(1, 100_000), metavar="HZ", help="Samplers: samples a second."
+    ),
+    call_graph=click.option(
+        "--call-graph",
+        type=click.Choice(["none", "fp", "dwarf"]),
+        help="perf: how to find each sample's callers.",
+    ),
+    cache_sim=click.option(
+        "--cache-sim/--no-cache-sim", default=None, help="valgrind: simulate the caches."
+    ),
+    branch_sim=click.option(
+        "--branch-sim/--no-branch-sim", default=None, help="valgrind: simulate branch prediction."
+    ),
+    tool_arg=click.option(
+        "--tool-arg",
+        metavar="WORD",
+        multiple=True,
+        help="One more word for the tool, such as --tool-arg=--instr-atstart=no.",
+    ),
+)
+
+force = click.option("--force", is_flag=True, help="Replace the recording that is there.")

@@ -1,0 +1,23 @@
+"""From a program to a recording: a module for each tool, imported only when it is used."""
+
+import importlib
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from kernlens.collectors.base import Collector
+
+_TABLE = {
+    "onednn": ("onednn", "COLLECTOR"),
+    "perf": ("perf", "COLLECTOR"),
+    "gprofng": ("gprofng", "COLLECTOR"),
+    "sampler": ("sampler", "COLLECTOR"),
+    "cachegrind": ("valgrind", "CACHEGRIND"),
+    "callgrind": ("valgrind", "CALLGRIND"),
+}
+COLLECTOR_NAMES = tuple(_TABLE)
+
+
+def collector(name: str) -> "Collector":
+    module, attribute = _TABLE[name]
+    found: Collector = getattr(importlib.import_module(f"{__name__}.{module}"), attribute)
+    return found

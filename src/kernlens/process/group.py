@@ -1,0 +1,112 @@
+"""A child and all that it starts, as one process group."""
+
+import errno
+import os
+import signal
+import subprocess
+import threading
+import time
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import IO, Any, Self, TypeAlias
+
+from kernlens.errors import KernlensError
+from kernlens.process.command import Command
+from kernlens.process.outcome import Outcome
+
+Stream: TypeAlias = IO[bytes] | int | None
+
+# Its input closes when we die, however we die.
+_GUARD = 'read -r line; kill -s KILL -- "-$1"'
+
+
+class Group:
+    def __init__(
+        self, command: Command, *, stdin: Stream, stdout: Stream, stderr: Stream, cwd: Path | None
+    ) -> None:
+        if not hasattr(os, "wait4"):
+            raise KernlensError(
+                "Running programs needs Linux or macOS. Save the program's log to a file "
+                "yourself, and give that file to kernlens."
+            )
+        self.exited = threading.Event()
+        self._ending: tuple[int, float, Any]
+        self._started_ms = time.time() * 1000
+        self._start = time.perf_counter()
+        self.child = _start(command, stdin, stdout, stderr, cwd)
+        threading.Thread(target=self._wait, daemon=True).start()
+        self._guard: subprocess.Popen[bytes] | None = None
+        with suppress(OSError):
+            guard = Command(("/bin/sh", "-c", _GUARD, "kernlens-guard", str(self.child.pid)))
+            quiet = subprocess.DEVNULL
+            self._guard = subprocess.Popen(
+                guard.argv,
+                stdin=subprocess.PIPE,
+                stdout=quiet,
+                stderr=quiet,
+                start_new_session=True,
+            )
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        with ExitStack() as stack:
+            for pipe in filter(None, (self.child.stdout, self.child.stderr)):
+                stack.callback(pipe.close)
+            if self._guard:
+                stack.enter_context(self._guard)
+                stack.callback(self._guard.kill)
+            self.send(signal.SIGKILL)
+            self.exited.wait()
+
+    def send(self, number: int) -> bool:
+        """Signal every process of the group, and say whether there was one."""
+        try:
+            os.killpg(self.child.pid, number)
+        except (ProcessLookupError, PermissionError):
+            return False
+        return True
+
+    def outcome(self, last_lines: tuple[str, ...]) -> Outcome:
+        self.exited.wait()
+        exit_code, seconds, usage = self._ending
+        user_ms, system_ms = (usage.ru_utime * 1000, usage.ru_stime * 1000) if usage else (0, 0)
+        return Outcome(exit_code, self._started_ms, seconds * 1000, user_ms, system_ms, last_lines)
+
+    def _wait(self) -> None:
+        # A thread sees the exit at once; polling would add its interval to the wall time.
+        status, usage = 0, None
+        with suppress(ChildProcessError):  # with SIGCHLD ignored, the system keeps no status
+            _, status, usage = os.wait4(self.child.pid, 0)
+        self.child.returncode = os.waitstatus_to_exitcode(status)
+        self._ending = (self.child.returncode, time.perf_counter() - self._start, usage)
+        self.exited.set()
+
+
+def _start(
+    command: Command, stdin: Stream, stdout: Stream, stderr: Stream, cwd: Path | None
+) -> "subprocess.Popen[bytes]":
+    try:
+        # A session, not just a group: a background group is stopped when it reads the terminal.
+        return subprocess.Popen(
+            command.argv,
+            bufsize=0,
+            stdin=stdin,
+            stdout=stdout,
+            stderr=stderr,
+            env=command.environment(),
+            cwd=cwd,
+            start_new_session=True,
+        )
+    except ValueError as error:
+        raise KernlensError(f"Cannot run {command.argv[0]}: {error}.") from error
+    except OSError as error:
+        if cwd is None:
+            command.program()  # it knows the usual causes
+        hints = {
+            errno.ENOEXEC: " If it is a script, give it a #! line or put its interpreter first.",
+            errno.ENOENT: " If it is a script, check the interpreter on its #! line.",
+        }
+        hint = hints.get(error.errno or 0, "")
+        raise KernlensError(f"Cannot run {command.argv[0]}: {error.strerror}.{hint}") from error

@@ -1,0 +1,191 @@
+"""run.json, the index of a recording. It may come from a stranger, so all of it is checked.
+
+Within a format version, fields are only added: a reader ignores those that it doesn't know, and
+gives a default to those that are absent. docs/recordings.md is the specification.
+"""
+
+import json
+import re
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from kernlens import limits
+from kernlens.errors import KernlensError
+
+NAME = "run.json"
+FORMAT_VERSION = 1
+_MAX_BYTES = 64 << 20
+_MAX_NUMBER = 1e15
+
+
+@dataclass
+class Entry:
+    """One launch. Paths are relative to the recording's folder, with forward slashes."""
+
+    collector: str | None = None
+    command: str | None = None
+    environment: dict[str, str] = field(default_factory=dict)
+    state: str = "running"
+    """running, finished, interrupted or timed-out. It stays `running` if the recorder dies."""
+    exit_code: int | None = None
+    started_ms: float | None = None
+    wall_ms: float | None = None
+    user_ms: float | None = None
+    system_ms: float | None = None
+    delimiter: str | None = None
+    delimiter_ms: float | None = None
+    """When the program printed the delimiter. Like `started_ms`, it counts from the epoch."""
+    format: str | None = None
+    """Of the outputs; None for a log, which can hold several formats."""
+    outputs: list[str] = field(default_factory=list)
+    """The files that hold the costs; several are the processes of one job."""
+    side_files: dict[str, list[str]] = field(default_factory=dict)
+    details: dict[str, Any] = field(default_factory=dict)
+    """From the collector to its reader."""
+    facts: dict[str, str] = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)
+
+    @property
+    def complete(self) -> bool:
+        return self.state == "finished" and self.exit_code == 0
+
+
+Check: TypeAlias = Callable[[Any], bool]
+
+
+def _text(value: Any) -> bool:
+    return isinstance(value, str)
+
+
+def _time(value: Any) -> bool:
+    return type(value) in (int, float) and 0 <= value < _MAX_NUMBER
+
+
+def _inner_path(value: Any) -> bool:
+    return (
+        isinstance(value, str)
+        and not re.search(r"[\\:\x00-\x1f\ud800-\udfff]", value)
+        and all(part not in ("", ".", "..") for part in value.split("/"))
+    )
+
+
+def _optional(check: Check) -> Check:
+    return lambda value: value is None or check(value)
+
+
+def _list_of(check: Check) -> Check:
+    return lambda value: isinstance(value, list) and all(map(check, value))
+
+
+def _map_of(check: Check) -> Check:
+    return lambda value: isinstance(value, dict) and all(map(check, value.values()))
+
+
+def _shallow(value: Any) -> bool:
+    level = [value]
+    for _ in range(limits.JSON_DEPTH):
+        nested = (item for item in level if isinstance(item, list | dict))
+        level = [x for item in nested for x in (item.values() if isinstance(item, dict) else item)]
+        if not level:
+            return True
+    return False
+
+
+_TEXT = ("text", _optional(_text))
+_TIME = ("a time in ms", _optional(_time))
+_TEXT_BY_NAME = ("an object of texts", _map_of(_text))
+_FIELDS: dict[str, tuple[str, Check]] = {
+    **dict.fromkeys(("collector", "command", "delimiter", "format"), _TEXT),
+    **dict.fromkeys(("started_ms", "wall_ms", "user_ms", "system_ms", "delimiter_ms"), _TIME),
+    **dict.fromkeys(("environment", "facts"), _TEXT_BY_NAME),
+    "state": ("text", _text),
+    "exit_code": ("an exit status", _optional(lambda v: type(v) is int and abs(v) <= 1 << 32)),
+    "outputs": ("a list of paths inside the folder", _list_of(_inner_path)),
+    "side_files": ("lists of paths inside the folder", _map_of(_list_of(_inner_path))),
+    "details": ("an object", lambda value: isinstance(value, dict) and _shallow(value)),
+    "warnings": ("a list of texts", _list_of(_text)),
+}
+
+
+def dump(entries: list[Entry], created_by: str) -> bytes:
+    index = {
+        "format_version": FORMAT_VERSION,
+        "created_by": created_by,
+        "launches": [asdict(entry) for entry in entries],
+    }
+    return json.dumps(index, indent=2).encode() + b"\n"
+
+
+def load(folder: Path) -> list[Entry]:
+    index = _index(folder)
+    if (version := index["format_version"]) > FORMAT_VERSION:
+        raise KernlensError(
+            f"{folder}: this recording has format version {version}, but this kernlens reads up "
+            f"to version {FORMAT_VERSION}. Upgrade kernlens to a newer release."
+        )
+    launches = index.get("launches")
+    if not _list_of(lambda launch: isinstance(launch, dict))(launches):
+        raise _damaged(folder, '"launches" is not a list of objects')
+    return [_entry(folder, number, given) for number, given in enumerate(index["launches"], 1)]
+
+
+def is_ours(folder: Path) -> bool:
+    """Say whether the folder is a recording of any version. Other tools write a run.json too."""
+    try:
+        return "launches" in _index(folder)
+    except KernlensError:
+        return False
+
+
+def file_in(folder: Path, name: str) -> Path | None:
+    """Return a plain file of the recording, or None if it is absent."""
+    path = folder / name
+    try:
+        inside = path.resolve().is_relative_to(folder.resolve())
+        if inside and not path.exists():
+            return None
+        if inside and path.is_file():
+            return path
+    except (OSError, RuntimeError, ValueError) as error:
+        cause = getattr(error, "strerror", None) or error
+        raise KernlensError(f"{path}: cannot read it: {cause}.") from error
+    raise KernlensError(
+        f"{path} {'is not a plain file' if inside else 'links to a file outside the recording'}, "
+        "so it is not read. Copy the real file into the folder."
+    )
+
+
+def _index(folder: Path) -> dict[str, Any]:
+    path = file_in(folder, NAME) or folder / NAME
+    try:
+        with path.open("rb") as file:
+            data = file.read(_MAX_BYTES + 1)
+    except OSError as error:
+        raise KernlensError(f"{path}: cannot read it: {error.strerror}.") from error
+    if len(data) > _MAX_BYTES:
+        raise _damaged(folder, f"it is larger than {_MAX_BYTES >> 20} MiB")
+    try:
+        index = json.loads(data)
+    except (ValueError, RecursionError) as error:
+        raise _damaged(folder, f"it is not valid JSON ({error})") from error
+    version = index.get("format_version") if isinstance(index, dict) else None
+    if type(version) is not int or version < 1:
+        raise _damaged(folder, 'it has no "format_version", so kernlens did not write it')
+    return dict(index)
+
+
+def _entry(folder: Path, number: int, given: dict[str, Any]) -> Entry:
+    known = {name: value for name, value in given.items() if name in _FIELDS}
+    for name, value in known.items():
+        expected, check = _FIELDS[name]
+        if not check(value):
+            raise _damaged(folder, f'"{name}" of launch {number} is not {expected}')
+    return Entry(**known)
+
+
+def _damaged(folder: Path, cause: str) -> KernlensError:
+    return KernlensError(
+        f"{folder / NAME}: {cause}. Get a fresh copy, or name the logs in the folder directly."
+    )

@@ -1,0 +1,111 @@
+"""A recording: run.json beside each launch's tool output. Reading one never runs anything."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from kernlens.errors import KernlensError
+from kernlens.profile import Launch, Profile
+from kernlens.readers import manifest
+from kernlens.readers.manifest import Entry
+from kernlens.readers.merge import as_launches
+from kernlens.readers.request import Request
+from kernlens.readers.table import FILE_FORMATS, FORMAT_NAMES
+
+ReadRanks: TypeAlias = Callable[[Sequence[Path], Request], Profile]
+
+
+def read(folder: Path, request: Request, read_ranks: ReadRanks) -> Profile:
+    entries = dict(enumerate(manifest.load(folder), 1))
+    if not entries:
+        raise KernlensError(f"{folder}: the recording has no launches. Record it again.")
+    # A launch that was cut short did less work, so beside whole ones it would pass for a gain.
+    used = {number: entry for number, entry in entries.items() if entry.complete} or entries
+    profile = as_launches(
+        read_launch(folder, number, entry, request, read_ranks) for number, entry in used.items()
+    )
+    for number, entry in entries.items():
+        if not entry.complete:
+            fate = "this is only what it holds" if number in used else "it is left out"
+            profile.warnings.append(f"{folder}: launch {number} {_ending(entry)}, so {fate}.")
+    return profile
+
+
+def read_launch(
+    folder: Path, number: int, entry: Entry, request: Request, read_ranks: ReadRanks
+) -> Profile:
+    try:
+        inner = _request_for(folder, entry, request)
+        profile = read_ranks(_outputs(folder, number, entry), inner)
+    except KernlensError as error:
+        if entry.complete:
+            raise
+        raise KernlensError(f"{folder}: launch {number} {_ending(entry)}. {error}") from error
+    for part in (profile, *profile.companions):
+        _describe(part.launches[0], entry, request.delimiter or entry.delimiter)
+    profile.warnings += entry.warnings
+    if entry.delimiter and request.delimiter is None:
+        profile.warnings.append(
+            f"{folder} was recorded with --delimiter {entry.delimiter!r}, "
+            "so what came before that line is left out."
+        )
+    return profile
+
+
+def _outputs(folder: Path, number: int, entry: Entry) -> list[Path]:
+    if not entry.outputs:
+        raise KernlensError(f"{folder}: the tool saved nothing for launch {number}. Record again.")
+    paths = []
+    for name in dict.fromkeys(entry.outputs):
+        if (path := manifest.file_in(folder, name)) is None:
+            raise KernlensError(f"{folder / name} is missing. Copy the whole recording.")
+        paths.append(path)
+    return paths
+
+
+def _request_for(folder: Path, entry: Entry, request: Request) -> Request:
+    if entry.format is not None and entry.format not in FORMAT_NAMES:
+        raise KernlensError(
+            f"{folder}: this kernlens has no reader for its format, {entry.format!r}. "
+            "Upgrade kernlens to a newer release."
+        )
+    delimiter = request.delimiter or entry.delimiter
+    cut_at_ms = entry.delimiter_ms if delimiter and delimiter == entry.delimiter else None
+    if cut_at_ms is not None and any(entry.format == known.name for known in FILE_FORMATS):
+        delimiter = None  # such a file has no lines of the program, so its reader cuts by time
+    recorded: dict[str, Any] = vars(entry) | {
+        "cut_at_ms": cut_at_ms,
+        "side_files": {
+            role: [path for name in names if (path := manifest.file_in(folder, name))]
+            for role, names in entry.side_files.items()
+        },
+    }
+    return replace(
+        request, format=request.format or entry.format, delimiter=delimiter, recorded=recorded
+    )
+
+
+def _describe(launch: Launch, entry: Entry, delimiter: str | None) -> None:
+    launch.command = entry.command or launch.command
+    launch.environment = dict(entry.environment)
+    launch.facts |= entry.facts
+    if entry.wall_ms is None:
+        return
+    if delimiter == entry.delimiter and entry.delimiter_ms and entry.started_ms:
+        launch.wall_ms = max(entry.started_ms + entry.wall_ms - entry.delimiter_ms, 0) or None
+        launch.facts["wall time"] = "from the delimiter to the program's exit"
+        return
+    launch.wall_ms = entry.wall_ms
+    if delimiter:
+        launch.facts["wall time"] = "of the whole run, warm-up included"
+    elif launch.cpu_ms is None and entry.user_ms is not None:
+        launch.cpu_ms = entry.user_ms + (entry.system_ms or 0)
+
+
+def _ending(entry: Entry) -> str:
+    if entry.state == "finished" and entry.exit_code is not None:
+        code = entry.exit_code
+        return f"exited with status {code}" if code > 0 else f"was killed by signal {-code}"
+    endings = {"interrupted": "was interrupted", "timed-out": "ran out of time"}
+    return endings.get(entry.state, "was interrupted or is still running")
