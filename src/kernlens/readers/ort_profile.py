@@ -1,0 +1,114 @@
+"""ONNX Runtime's own profile: an event for each node that ran, inside one for each run.
+
+It does not mark warm-up runs, so all runs count unless a recording says how many to leave out.
+"""
+
+import re
+from collections import Counter
+from statistics import median
+
+from kernlens.errors import KernlensError
+from kernlens.profile import EXEC_TIME, Kernel, Launch, Profile
+from kernlens.readers.request import Request
+from kernlens.readers.source import Source
+
+FORMAT = "ort-profile"
+WARMUP_RUNS = "warmup_runs"
+"""In a recording's details of the launch: how many runs, the first included, are left out."""
+EVENT_LIMIT = 1_000_000
+"""ONNX Runtime drops the events after this many."""
+
+_OPENING = re.compile(rb'\s*(?:\[\s*)?\{\s*"')
+_CATEGORY = re.compile(rb'"cat"\s*:\s*"(?:Session|Node)"')
+_RUN = "model_run"
+_LOADING = ("model_loading_uri", "model_loading_array", "session_initialization")
+_ASYNCHRONOUS = re.compile(r"CUDA|ROC[Mm]|Tensor[Rr][Tt]|Dml|WebGpu|MIGraphX|CANN")
+
+
+def detect(head: bytes) -> bool:
+    return bool(_OPENING.match(head) and b'"ph"' in head and _CATEGORY.search(head))
+
+
+def read(source: Source, request: Request) -> Profile:
+    from kernlens.readers.ort_nodes import Arguments, Owners
+    from kernlens.readers.trace_events import EventStream
+    from kernlens.readers.trace_timeline import Timeline, as_profile
+
+    events, timeline = EventStream(source, Arguments), Timeline(source.name)
+    timeline.fill(events, Owners(timeline, frames=(_RUN, *_LOADING)).number)
+    runs = timeline.spans_of(_RUN)
+    skipped = _warmup_runs(request, len(runs), source.name)
+    since = runs[skipped][0] if skipped else float("-inf")
+    host, frames = timeline.host(request.detail, since)
+    profile = as_profile(FORMAT, events, host, timeline.device(request.detail, since))
+
+    times = [duration / 1000 for _, duration in runs]
+    whole = not events.cut_short and events.count < EVENT_LIMIT
+    if not skipped:
+        loading = sum(duration for _, duration in timeline.spans_of(*_LOADING)) / 1000
+        host.facts |= phases(loading, times)
+    if runs and whole:
+        host.wall_ms = sum(times[skipped:])
+        _note_overhead(host, frames.get(_RUN, 0.0))
+    if events.count >= EVENT_LIMIT:
+        profile.warnings.append(
+            f"{source.name}: ONNX Runtime stops recording at {EVENT_LIMIT:,} events, so later "
+            "runs may be missing and the last one incomplete. Profile fewer runs."
+        )
+    profile.warnings += _note_providers(host, source.name)
+    return profile
+
+
+def phases(loading_ms: float, runs_ms: list[float], warmup: int = 0) -> dict[str, str]:
+    """Describe loading, the first run and the steady runs; `warmup` includes the first."""
+    facts = {"loading": f"{loading_ms:,.1f} ms"} if loading_ms else {}
+    if runs_ms:
+        facts["first run"] = f"{runs_ms[0]:,.3f} ms" + ("" if warmup else ", counted below")
+    if steady := runs_ms[warmup or 1 :]:
+        facts["steady runs" if warmup else "later runs"] = (
+            f"{len(steady):,}, median {median(steady):,.3f} ms "
+            f"({min(steady):,.3f} to {max(steady):,.3f})"
+        )
+    return facts
+
+
+def _warmup_runs(request: Request, runs: int, name: str) -> int:
+    skipped = (request.recorded or {}).get("details", {}).get(WARMUP_RUNS, 0)
+    if not isinstance(skipped, int) or skipped < 0:
+        raise KernlensError(f"{name}: {WARMUP_RUNS} in its run.json is no count. Record it again.")
+    if skipped and skipped >= runs:
+        raise KernlensError(
+            f"{name}: it ends after {runs:,} of {skipped:,} warm-up runs, with no steady one. "
+            "Record it again, or name that file itself to see the warm-up."
+        )
+    return skipped
+
+
+def _note_overhead(launch: Launch, outside_ms: float) -> None:
+    """A run's self time is overhead, unless it was waiting for nodes on other threads."""
+    if launch.wall_ms and launch.total(EXEC_TIME) + outside_ms <= 1.01 * launch.wall_ms:
+        share = outside_ms / launch.wall_ms
+        launch.facts["outside the ops"] = f"{outside_ms:,.3f} ms, {share:.1%} of the runs"
+
+
+def _note_providers(launch: Launch, name: str) -> list[str]:
+    calls: Counter[str] = Counter()
+    for site, cost in launch.costs[EXEC_TIME].items():
+        if isinstance(site, Kernel) and site.impl:
+            calls[site.impl] += cost.count
+    if calls:
+        launch.facts["providers"] = ", ".join(
+            f"{provider} ({count:,} calls)" if len(calls) > 1 else provider
+            for provider, count in calls.most_common()
+        )
+    warnings = [
+        f"{name}: {provider} works asynchronously, so its nodes' times may be only their launches."
+        for provider in calls
+        if _ASYNCHRONOUS.search(provider)
+    ]
+    if "ggml" in calls:
+        warnings.append(
+            f"{name}: ggml runs its part of the model as one node, so its ops are not in this "
+            "profile. `kernlens onnx MODEL --runtime ggml` finds them by sampling."
+        )
+    return warnings

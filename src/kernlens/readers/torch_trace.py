@@ -1,0 +1,46 @@
+"""The trace that PyTorch's profiler exports. Ops nest, so each is charged its self time.
+
+Rows are operators and calls into a GPU's runtime. `record_function` ranges and Python functions
+only frame them: their own time is reported as one figure, outside the ops.
+"""
+
+import re
+from dataclasses import replace
+
+from kernlens.profile import Detail, Profile
+from kernlens.readers import ort_profile
+from kernlens.readers.request import Request
+from kernlens.readers.source import Source
+
+FORMAT = "torch-trace"
+_OBJECT = re.compile(rb'\s*\{\s*"')
+_LIST = re.compile(rb'\s*\[\s*\{\s*"')
+_OPERATOR = re.compile(rb'"(?:cpu_op|Operator|CPU functions|aten::\w+)"')
+
+
+def detect(head: bytes) -> bool:
+    if _LIST.match(head):
+        return b'"ph"' in head and bool(_OPERATOR.search(head))
+    # Metadata, such as a large job's process groups, can push the events out of the head.
+    opens = b'"traceEvents"' in head or (b'"schemaVersion"' in head and b'"deviceProp' in head)
+    return opens and bool(_OBJECT.match(head)) and not ort_profile.detect(head)
+
+
+def read(source: Source, request: Request) -> Profile:
+    from kernlens.readers.torch_ops import Arguments, Owners
+    from kernlens.readers.trace_events import EventStream
+    from kernlens.readers.trace_timeline import Timeline, as_profile
+
+    events, timeline = EventStream(source, Arguments), Timeline(source.name)
+    owners = Owners(timeline, name_frames=Detail.STACKS in request.detail)
+    timeline.fill(events, owners.number)
+    if owners.saw_device or re.search(rb'"deviceProperties"\s*:\s*\[\s*\{', source.head):
+        # An op may only have launched its work, so its time says nothing of its speed.
+        timeline.owners = {
+            owner if isinstance(owner, str) else replace(owner, flops=None): number
+            for owner, number in timeline.owners.items()
+        }
+    host, frames = timeline.host(request.detail)
+    if outside := sum(frames.values()):
+        host.facts["outside the ops"] = f"{outside:,.3f} ms in annotated ranges and Python"
+    return as_profile(FORMAT, events, host, timeline.device(request.detail))
