@@ -1,0 +1,51 @@
+"""`kernlens export`."""
+
+import importlib
+from pathlib import Path
+
+import click
+
+from kernlens.analysis.selection import Selection
+from kernlens.cli import options, output
+from kernlens.cli.destination import opened, require_usable
+from kernlens.cli.inputs import Inputs
+from kernlens.render.exports import EXPORTS
+
+
+@click.command("export")
+@options.inputs
+@click.option(
+    "--to", "target", type=click.Choice(list(EXPORTS)), required=True, help="The format to write."
+)
+@click.option(
+    "-o",
+    "--output",
+    "path",
+    metavar="FILE",
+    type=click.Path(allow_dash=True, readable=False, path_type=Path),
+    default="-",
+    help="Where to write. [default: standard output]",
+)
+@options.selection
+def command(inputs: Inputs, target: str, path: Path, selection: Selection) -> None:
+    """Write a profile for Perfetto, pprof, flame graphs or data frames.
+
+    \b
+    Example:
+      kernlens export run.log --to perfetto -o run.pftrace
+      kernlens export run.log --to folded | flamegraph.pl > run.svg
+    """
+    export = EXPORTS[target]
+    require_usable(path, inputs, fit_for_terminal=not export.binary)
+    profile = inputs.load_one(export.detail)
+    selection.require_match(profile)
+    writer = importlib.import_module(f"kernlens.render.exports.{target}")
+    with opened(path) as out:
+        notes = writer.write(profile, selection, out)
+    for other in profile.companions:
+        output.warn(
+            f"{profile.label} also holds {other.format} records, which are left out. "
+            f"Export them with --from {other.format}."
+        )
+    if notes := [f"Wrote {path}."] * (str(path) != "-") + notes:
+        output.note(" ".join(notes))

@@ -1,0 +1,83 @@
+"""Any profile as weighted stacks, which is what a flame graph and its file formats take."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from typing import TypeAlias
+
+from kernlens.analysis.selection import Selection
+from kernlens.errors import KernlensError
+from kernlens.profile import Basis, Kernel, Metric, Profile, Site
+
+Stack: TypeAlias = tuple[str, ...]
+
+_LARGEST_INTEGER = 2**63 - 1
+
+
+def stacks_of(profile: Profile, selection: Selection) -> dict[Stack, float]:
+    """Return the main metric of a mean launch by stack: the recorded ones, else `path_of`."""
+    if stacks := recorded_stacks(profile, selection):
+        return stacks
+    summed: dict[Stack, float] = defaultdict(int)
+    for site, cost in selection.costs(profile).items():
+        summed[path_of(site)] += cost.total
+    return {stack: profile.per_launch(total) for stack, total in summed.items()}
+
+
+def recorded_stacks(profile: Profile, selection: Selection) -> dict[Stack, float]:
+    """Return a mean launch's call stacks. They hold names alone, so a selection has none."""
+    pooled: Counter[Stack] = Counter()
+    for launch in () if selection else profile.launches:
+        pooled.update(launch.stacks)
+    stacks = {stack or ("[no stack]",): profile.per_launch(n) for stack, n in pooled.items()}
+    total, covered = profile.total(profile.metric), sum(stacks.values())
+    if stacks and total > covered and not math.isclose(total, covered):
+        stacks[("[no stack]",)] = stacks.get(("[no stack]",), 0) + total - covered
+    return stacks
+
+
+def path_of(site: Site) -> Stack:
+    """Return the groups that a site belongs to, widest first, and then the site."""
+    if isinstance(site, Kernel):
+        leaf = " ".join(filter(None, (site.node, site.shape, f"[{site.id}]")))
+        return (*filter(None, (site.op, site.prop_kind, site.impl)), leaf)
+    group = "kernels" if site.kind == "kernel" else "overhead"
+    return (*filter(None, (group, site.op)), site.name)
+
+
+def integer_unit(metric: Metric) -> tuple[str, int]:
+    """Return the unit in which a metric is a whole number, and the factor that gets there."""
+    return ("nanoseconds", 1_000_000) if metric.unit == "ms" else ("count", 1)
+
+
+def rounded(values: Iterable[float], factor: int = 1) -> Iterator[int]:
+    """Scale and round, carrying each remainder to the next value so that the sum stays right."""
+    remainder: float = 0
+    total = 0
+    for value in values:
+        exact = value * factor + remainder
+        require_integer_range(total + exact)
+        whole = round(exact) if value else 0
+        remainder = exact - whole
+        total += whole
+        yield whole
+
+
+def require_integer_range(value: float) -> None:
+    if not abs(value) < _LARGEST_INTEGER:
+        raise KernlensError(
+            "The costs are too large for this format's 64-bit integers, so the input is probably "
+            "damaged. `kernlens stat` shows each kernel's longest call."
+        )
+
+
+def notes_on(profile: Profile, selection: Selection) -> list[str]:
+    """Say how `stacks_of` differs from what was recorded."""
+    notes = []
+    if len(profile.launches) > 1:
+        notes.append(f"The values are the mean of {len(profile.launches)} launches.")
+    if selection and any(launch.stacks for launch in profile.launches):
+        notes.append("With a selection, call stacks are left out: costs are grouped by op.")
+    if profile.metric.basis is Basis.SIMULATED:
+        notes.append("The counts are simulated, and are not time.")
+    return notes
