@@ -44,9 +44,8 @@ def read(source: Source, request: Request) -> Profile:
 
     times = [duration / 1000 for _, duration in runs]
     whole = not events.cut_short and events.count < EVENT_LIMIT
-    if not skipped:
-        loading = sum(duration for _, duration in timeline.spans_of(*_LOADING)) / 1000
-        host.facts |= phases(loading, times)
+    loading = sum(duration for _, duration in timeline.spans_of(*_LOADING)) / 1000
+    host.facts |= phases(loading, times, skipped)
     if runs and whole:
         host.wall_ms = sum(times[skipped:])
         _note_overhead(host, frames.get(_RUN, 0.0))
@@ -67,7 +66,7 @@ def phases(loading_ms: float, runs_ms: list[float], warmup: int = 0) -> dict[str
     if steady := runs_ms[warmup or 1 :]:
         facts["steady runs" if warmup else "later runs"] = (
             f"{len(steady):,}, median {median(steady):,.3f} ms "
-            f"({min(steady):,.3f} to {max(steady):,.3f})"
+            f"({min(steady):,.3f} to {max(steady):,.3f})" + ", summed below" * bool(warmup)
         )
     return facts
 

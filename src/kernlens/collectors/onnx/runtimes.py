@@ -1,0 +1,42 @@
+"""The runtimes that can run a model, and the process that they run in."""
+
+import os
+import sys
+from importlib import metadata, util
+from pathlib import Path
+
+from kernlens.collectors.base import Probe
+from kernlens.errors import KernlensError
+from kernlens.process import Command
+
+_NEEDS = {
+    "ort": ("onnx", ("onnxruntime", "onnx")),
+    "ggml": ("ggml", ("onnxruntime_ggml", "onnxruntime", "onnx")),
+}
+
+
+def probe(runtime: str) -> Probe:
+    """Say whether a runtime's packages are installed, without loading their libraries."""
+    extra, modules = _NEEDS[runtime]
+    names = {module: module.replace("_", "-") for module in modules}
+    if missing := [names[module] for module in modules if util.find_spec(module) is None]:
+        verb = "is" if len(missing) == 1 else "are"
+        return Probe(
+            False, f"{', '.join(missing)} {verb} not installed", f"pip install 'kernlens[{extra}]'"
+        )
+    try:
+        return Probe(True, f"{names[modules[0]]} {metadata.version(modules[0])}")
+    except metadata.PackageNotFoundError:  # such as onnxruntime-gpu, which has the same module
+        return Probe(True, names[modules[0]])
+
+
+def require(runtime: str) -> None:
+    if not (found := probe(runtime)).works:
+        raise KernlensError(f"Cannot run the model: {found.detail}. To get it: {found.remedy}")
+
+
+def child_command(*words: str) -> Command:
+    # -P keeps the script's folder off the import path. ggml's notes would bury the last words.
+    script = str(Path(__file__).with_name("child.py"))
+    quiet = {"ORT_GGML_LOG": os.environ.get("ORT_GGML_LOG", "warn")}
+    return Command.of([sys.executable, "-P", script, *words]).with_env(quiet)
