@@ -1,0 +1,216 @@
+"""Raw Cachegrind and Callgrind files. Simulated, so they have counts of events and no times."""
+
+import os
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from functools import cache
+from itertools import zip_longest
+from pathlib import Path
+
+from kernlens.errors import KernlensError
+from kernlens.profile import (
+    Basis,
+    Cost,
+    Detail,
+    Function,
+    Launch,
+    Metric,
+    Profile,
+    SourceLine,
+    Spread,
+)
+from kernlens.readers import perf_map
+from kernlens.readers.request import Request
+from kernlens.readers.source import Source
+from kernlens.readers.symbols import JIT_LIBRARY, function_of
+from kernlens.readers.valgrind_format import HEADER_KEYS, UNKNOWN, Counts, Dump, Place, added, parse
+
+_UNITS = {"Ir": "instructions", "Dr": "reads", "Dw": "writes", "Bc": "branches", "Bi": "branches"}
+_MISSES = re.compile(r"[ID][12L]d?m[rw]")
+_FIRST_WORD = re.compile(rb"^[ \t]*([^#\s][^:\n]{0,20})", re.MULTILINE)
+_CACHE = re.compile(r"([0-9]{1,12}) B, ([0-9]+) B, (direct-mapped|[0-9]+-way)")
+_ADDRESS = re.compile(r"0x[0-9a-fA-F]{1,16}")
+_TRANSLATION_UNIT = re.compile(r"\.(?:c|cc|cp|cpp|cxx|c\+\+|m|mm|s|asm|f|f[0-9]{2}|for)$", re.I)
+# Shared by all costs, which would otherwise be three times the size. Nothing adds a call to it.
+_NO_CALLS = Spread()
+
+
+def detect(head: bytes) -> bool:
+    first = _FIRST_WORD.search(head)
+    return bool(first and first[1] in HEADER_KEYS and re.search(rb"(?:^|[\r\n])events:", head))
+
+
+def read(source: Source, request: Request) -> Profile:
+    dump = parse(source, keep_lines=Detail.LINES in request.detail)
+    metrics = [Metric(name, _unit(name), Basis.SIMULATED) for name in dump.events]
+    main = next((metric for metric in metrics if metric.name == "Ir"), metrics[0])
+    warnings = [f"{source.name}: {doubt}" for doubt in dict.fromkeys(_doubts(dump))]
+    launch = Launch(
+        costs={metric: {} for metric in metrics},
+        command=dump.command or None,
+        version=(dump.creator or "").partition("callgrind-")[2] or None,
+        processes=max(len(dump.pids), 1),
+        facts=dict(_caches(dump)),
+    )
+    jit = perf_map.PerfMap()
+    if any(map(_is_jit, dump.costs)) and (path := _map_path(source, dump, request)):
+        try:
+            jit = perf_map.read(path)
+            launch.facts["JIT names"] = f"from {path}"
+        except KernlensError as problem:
+            warnings.append(f"JIT code keeps its bare addresses. {problem}")
+    function_at = _namer(dump, metrics.index(main), jit, request)
+    _add_costs(launch, dump, function_at, main)
+    _add_lines(launch, dump, function_at)
+    name = "callgrind" if dump.callgrind else "cachegrind"
+    ordered = list(dict.fromkeys([main, *metrics]))
+    return Profile("", name, ordered, [launch], dump.losses, warnings)
+
+
+def _unit(event: str) -> str:
+    if event in ("Bcm", "Bim"):
+        return "mispredictions"
+    return "misses" if _MISSES.fullmatch(event) else _UNITS.get(event, "events")
+
+
+def _add_costs(
+    launch: Launch, dump: Dump, function_at: Callable[[Place], Function], main: Metric
+) -> None:
+    totals: dict[Function, Counts] = {}
+    for place, counts in dump.costs.items():
+        function = function_at(place)
+        totals[function] = added(totals[function], counts) if function in totals else counts
+    for function, counts in totals.items():
+        for (metric, costs), count in zip_longest(launch.costs.items(), counts):
+            if count or metric is main:
+                costs[function] = Cost(0, count or 0, _NO_CALLS, _NO_CALLS)
+
+
+def _add_lines(launch: Launch, dump: Dump, function_at: Callable[[Place], Function]) -> None:
+    metrics = list(launch.costs)
+    while dump.lines:
+        place, lines = dump.lines.popitem()
+        function, file = function_at(place), _known(place.file)
+        for number, counts in lines.items():
+            # Line 0 stands for code that the compiler gave no line.
+            if file and number > 0 and any(counts):
+                line = launch.lines.setdefault(SourceLine(function, file, number), Counter())
+                line.update({m: count for m, count in zip(metrics, counts, strict=False) if count})
+
+
+def _namer(
+    dump: Dump, main_column: int, jit: perf_map.PerfMap, request: Request
+) -> Callable[[Place], Function]:
+    homes = {} if dump.callgrind else _homes(dump, main_column)
+
+    @cache
+    def named(name: str, library: str, file: str) -> Function:
+        function = function_of(name, _known(library), _known(file), request.kernel_patterns)
+        # Valgrind's own name keeps overloads and clones apart, as cg_annotate does.
+        return function if function.name == name else replace(function, name=name)
+
+    def function_at(place: Place) -> Function:
+        if jit and _is_jit(place) and (name := jit.name_at(int(place.function, 16))):
+            return named(name, JIT_LIBRARY, UNKNOWN)
+        home = place.home if place.function == UNKNOWN else homes.get(place.function, place.home)
+        return named(place.function, place.library, home)
+
+    return function_at
+
+
+def _homes(dump: Dump, column: int) -> dict[str, str]:
+    """Return the file of each function whose entries are all one function.
+
+    Cachegrind lists inlined code under its header, just as it lists two static functions of one
+    name under their files. Only several .c-like files, or a nameless one, show the second case.
+    """
+    weights: dict[str, Counter[str]] = {}
+    for place, counts in dump.costs.items():
+        files = weights.setdefault(place.function, Counter())
+        files[place.home] += sum(counts[column : column + 1])
+    homes = {}
+    for function, files in weights.items():
+        if len(files) > 1:
+            units = [f for f in files if f == UNKNOWN or _TRANSLATION_UNIT.search(f)]
+            if len(units) <= 1:
+                homes[function] = units[0] if units else files.most_common(1)[0][0]
+    return homes
+
+
+def _known(name: str) -> str | None:
+    return None if name == UNKNOWN else name
+
+
+def _is_jit(place: Place) -> bool:
+    """In a library without symbols, an address is an offset, which no perf map describes."""
+    return place.library == UNKNOWN and bool(_ADDRESS.fullmatch(place.function))
+
+
+def _map_path(source: Source, dump: Dump, request: Request) -> Path | None:
+    by_pid = [f"perf-{pid}.map" for pid in dump.pids] if len(dump.pids) == 1 else []
+    paths: list[Path] = []
+    if source.path:
+        own = source.path.with_suffix("") if source.compressed else source.path
+        names = [*by_pid, f"{own.name}.map"]
+        if own.suffix == ".out":
+            names.append(f"{own.stem}.map")
+        paths += [own.with_name(name + end) for name in names for end in ("", ".zst", ".gz")]
+    if request.recorded is None:  # a recording has its own copy; process ids come round again
+        paths += [Path("/tmp", name) for name in by_pid]
+    return next(filter(os.path.isfile, paths), None)
+
+
+def _caches(dump: Dump) -> Iterator[tuple[str, str]]:
+    # Old versions describe the caches even when they don't simulate them.
+    if not any(map(_MISSES.fullmatch, dump.events)):
+        return
+    for level in ("I1", "D1", "L2", "LL"):
+        if found := _CACHE.match(dump.descriptions.get(f"{level} cache", "")):
+            size = int(found[1])
+            text = f"{size / 2**20:g} MiB" if size >= 2**20 else f"{size / 2**10:g} KiB"
+            yield f"simulated {level} cache", f"{text}, {found[3]}, {found[2]} B lines"
+
+
+def _doubts(dump: Dump) -> Iterable[str]:
+    for number, part in enumerate(dump.parts, 1):
+        subject = "it" if len(dump.parts) == 1 else f"part {number}"
+        events = [dump.events[column] for column in part.columns]
+        # Callgrind's `summary:` is a header, which is 0 after --instr-atstart=no and may be more
+        # than the rows hold. Cachegrind's is the last line, and exact.
+        stated = part.totals if dump.callgrind else part.summary
+        header = part.summary if dump.callgrind and any(part.summary or ()) else None
+        if stated is None and dump.ends_with_total:
+            yield (
+                f"{subject} ends before its total, so it was truncated. These are only the "
+                "counts that it holds."
+            )
+        elif gap := _first_gap(events, part.counted, stated):
+            yield (
+                f"{subject} is damaged or was edited: its rows do not add up to its own total "
+                f"({gap}). The rows are used."
+            )
+        elif gap := _first_gap(events[:1], part.counted, header, tolerance=0.01):
+            yield f"the rows of {subject} do not add up to its summary ({gap}). The rows are used."
+        if len(events) < len(dump.events):
+            yield "its parts recorded different events, so some totals cover only some parts."
+    if not dump.costs:
+        yield "it holds no counts. Was instrumentation or collection off for the whole run?"
+    if dump.undefined_names:
+        yield (
+            f"{dump.undefined_names:,} compressed names are used but never defined, so they are "
+            "shown as numbers. Lines are missing from the file."
+        )
+
+
+def _first_gap(
+    events: list[str], counted: Counts, stated: Counts | None, tolerance: float = 0
+) -> str | None:
+    if stated is None:
+        return None
+    pairs = zip_longest(counted, stated, fillvalue=0)
+    for event, (rows, total) in zip(events, pairs, strict=False):
+        if rows != total and abs(rows - total) > tolerance * abs(rows):
+            return f"{event}: {rows:,} in the rows, {total:,} stated"
+    return None
