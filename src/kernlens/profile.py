@@ -245,6 +245,10 @@ class Launch:
     processes: int = 1
     wall_ms: float | None = None
     cpu_ms: float | None = None
+    written_at: float | None = None
+    """When the profile was made, in Unix time."""
+    source_digests: dict[str, str] = field(default_factory=dict)
+    """The SHA-256 of each source file as it was then, by path."""
     environment: dict[str, str] = field(default_factory=dict)
     facts: dict[str, str] = field(default_factory=dict)
     """More about the run, ready to show: {"simulated LL cache": "32 MiB, 16-way"}."""
@@ -281,6 +285,8 @@ class Launch:
         for name in ("command", "version", "isa", "threads", "runtime", "wall_ms", "cpu_ms"):
             if getattr(self, name) is None:
                 setattr(self, name, getattr(other, name))
+        self.written_at = min(filter(None, (self.written_at, other.written_at)), default=None)
+        self.source_digests |= other.source_digests
         self.processes += other.processes
         self.facts = other.facts | self.facts
         self.cache_misses.update(other.cache_misses)

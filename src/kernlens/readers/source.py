@@ -36,6 +36,7 @@ class Source:
         self.compressed = False
         self._request = request
         self._file = self._open()
+        self.modified_at = os.fstat(self._file.fileno()).st_mtime if path else None
         self._chunks = self._decoded(self._unpacked(self._raw()))
         try:
             self._start = _take(self._chunks, HEAD_BYTES)
@@ -63,7 +64,7 @@ class Source:
         old_mac = b"\r" in self.head and b"\n" not in self.head
         pending: list[bytes | memoryview] = []
         size = 0
-        for chunk in self.chunks():
+        for chunk in _gathered(self.chunks()):
             if old_mac:
                 chunk = chunk.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
             end = chunk.rfind(b"\n") + 1
@@ -185,11 +186,18 @@ def split_lines(block: bytes) -> list[str]:
     return block.decode(errors="replace").replace("\r\n", "\n").removesuffix("\n").split("\n")
 
 
+def _gathered(chunks: Iterator[bytes]) -> Iterator[bytes]:
+    """Join the small chunks that a pipe gives."""
+    while chunk := _take(chunks, BLOCK_BYTES * 3 // 4):
+        yield chunk
+
+
 def _take(chunks: Iterator[bytes], size: int) -> bytes:
-    taken = b""
-    while len(taken) < size and (chunk := next(chunks, None)) is not None:
-        taken += chunk
-    return taken
+    taken = []
+    while size > 0 and (chunk := next(chunks, None)) is not None:
+        taken.append(chunk)
+        size -= len(chunk)
+    return b"".join(taken)
 
 
 def _chain(start: bytes, chunks: Iterator[bytes]) -> Iterator[bytes]:

@@ -4,6 +4,7 @@ import importlib
 from typing import NamedTuple, Protocol, cast
 
 from kernlens.profile import Profile
+from kernlens.readers.log_reader import LogReader
 from kernlens.readers.request import Request
 from kernlens.readers.source import Source
 
@@ -33,14 +34,19 @@ FILE_FORMATS = (
 )
 # These are lines among a program's other output, and can share a file.
 LOG_FORMATS = (
-    Format("onednn", "onednn_log", (b"_verbose,",)),
+    Format("onednn", "onednn_log", (b"_ver", b"bose,")),
     Format("zendnn", "zendnn", (b"zendnn_primitive_",)),
     Format("mkl", "mkl", (b"MKL_VERBOSE",)),
-    Format("ggml-vulkan", "ggml_vulkan", (b"Vulkan Timings", b" us")),
+    Format("ggml-vulkan", "ggml_vulkan", (b"Vulkan Timings",)),
     Format("openvino", "openvino", (b"layerType",)),
     Format("torch-table", "torch_table", (b"Self CPU",)),
 )
 FORMAT_NAMES = tuple(entry.name for entry in LOG_FORMATS + FILE_FORMATS)
+
+
+def log_reader(entry: Format) -> type[LogReader]:
+    module = importlib.import_module(f"kernlens.readers.{entry.module}")
+    return cast(type[LogReader], module.Reader)
 
 
 def file_reader(entry: Format) -> FileReader:

@@ -1,0 +1,124 @@
+"""Where a log reader books its records, until they become a Profile."""
+
+from collections.abc import Callable
+from enum import Enum, auto
+
+from kernlens import limits
+from kernlens.errors import KernlensError
+from kernlens.profile import (
+    CREATE_TIME,
+    EXEC_TIME,
+    Calls,
+    Cost,
+    Detail,
+    Kernel,
+    Launch,
+    Losses,
+    Metric,
+    Profile,
+    Site,
+)
+from kernlens.readers.request import Request
+from kernlens.readers.tally import PlainTally, Tally
+
+
+class Account(Enum):
+    EXEC = auto()
+    CREATE = auto()
+    CACHE_MISS = auto()
+    """A creation that the cache did not serve."""
+    PARTITION = auto()
+    COMPILE = auto()
+
+
+class Ledger:
+    def __init__(self, format: str, source: str, request: Request) -> None:
+        self.source = source
+        self.keep_calls = Detail.CALLS in request.detail
+        self.tally: Tally = PlainTally(self.keep_calls)
+        self.launch = Launch()
+        self.losses = Losses()
+        self.warnings: list[str] = []
+        self._format = format
+        self._kernels: dict[str, Kernel] = {}
+        self._slots: dict[tuple[Account, str], int] = {}
+
+    def kernel(self, key: str, describe: Callable[[], Kernel]) -> Kernel:
+        if (kernel := self._kernels.get(key)) is None:
+            if len(self._kernels) >= limits.DISTINCT_SITES:
+                raise KernlensError(
+                    f"{self.source}: it has more than {limits.DISTINCT_SITES:,} distinct kernels, "
+                    "the most that kernlens keeps. Split it, and read the parts one by one."
+                )
+            kernel = self._kernels[key] = describe()
+        return kernel
+
+    def slot(self, account: Account, key: str, describe: Callable[[], Kernel]) -> int:
+        """Return the number under which the tally keeps this kernel's records of one kind."""
+        if (slot := self._slots.get((account, key))) is None:
+            if account is Account.EXEC:  # it is known by its first call, not by its creation
+                self._kernels.pop(key, None)
+            slot = self._slots[account, self.kernel(key, describe).key] = len(self._slots)
+        return slot
+
+    def add_row(self, kernel: Kernel, total_ms: float, calls: int) -> None:
+        """Book a table's row, whose single calls are unknown."""
+        self.launch.cost(EXEC_TIME, self.kernel(kernel.key, lambda: kernel)).add_bulk(
+            total_ms, calls
+        )
+
+    def lose(self, line: int, reason: str) -> None:
+        self.losses.add(self.source, line, reason)
+
+    @property
+    def has_records(self) -> bool:
+        return bool(self._slots or self.launch.costs)
+
+    def restart(self) -> None:
+        """Forget the costs so far. What the header said still holds."""
+        self.tally.clear()
+        self.launch.costs.clear()
+        self.losses = Losses()
+        self.warnings.clear()
+        self._kernels.clear()
+        self._slots.clear()
+
+    def finish(self) -> Profile | None:
+        books: dict[Account, dict[Site, Cost]] = {account: {} for account in Account}
+        entries = list(self._slots)
+        for slot, cost in self.tally.costs().items():
+            account, key = entries[slot]
+            books[account][self._kernels[key]] = cost
+        launch = self.launch
+        # Partitions wrap primitives, so they count only in a log that has nothing else.
+        counted = Account.EXEC if books[Account.EXEC] else Account.PARTITION
+        if counted is Account.EXEC:
+            launch.partitions = books[Account.PARTITION]
+        if books[counted]:
+            launch.costs[EXEC_TIME] = books[counted]
+        self._book_creation(books)
+        if not launch.costs:
+            return None
+        if self.keep_calls and books[counted]:
+            launch.calls = [self._calls(counted, books[counted])]
+        metrics: list[Metric] = [EXEC_TIME, *[CREATE_TIME] * (CREATE_TIME in launch.costs)]
+        return Profile("", self._format, metrics, [launch], self.losses, self.warnings)
+
+    def _book_creation(self, books: dict[Account, dict[Site, Cost]]) -> None:
+        creations = [books[Account.CACHE_MISS], books[Account.CREATE]]
+        if not any(creations) and not books[Account.EXEC]:
+            creations = [books[Account.COMPILE]]
+        for book in creations:
+            for site, cost in book.items():
+                self.launch.cost(CREATE_TIME, site).merge(cost)
+        for site, cost in books[Account.CACHE_MISS].items():
+            if isinstance(site, Kernel):
+                self.launch.cache_misses[site] = cost.count
+
+    def _calls(self, counted: Account, book: dict[Site, Cost]) -> Calls:
+        kernels = [site for site in book if isinstance(site, Kernel)]
+        place = {kernel.key: index for index, kernel in enumerate(kernels)}
+        index = [place.get(key, -1) if account is counted else -1 for account, key in self._slots]
+        calls = self.tally.calls(index)
+        calls.kernels = kernels
+        return calls

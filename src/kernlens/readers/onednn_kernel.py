@@ -1,0 +1,48 @@
+"""From a parsed verbose line to the model's Kernel."""
+
+import re
+
+from kernlens.onednn import Primitive
+from kernlens.profile import Kernel
+
+_LOGICAL_TENSOR = re.compile(r"\b(in|out)\d+_(\w+):\d+:\w+:\w+:([\dx*-]*)")
+
+
+def kernel_key(body: str) -> str:
+    # 2.3 to 3.4 end the attributes in a space, which does not survive being wrapped there.
+    return body.replace(" ,", ",")
+
+
+def primitive_kernel(key: str, primitive: Primitive, line: str) -> Kernel:
+    flops = primitive.flops
+    return Kernel(
+        key,
+        op=primitive.op,
+        prop_kind=primitive.prop_kind,
+        shape=primitive.shape,
+        impl=primitive.impl or None,
+        device=primitive.engine,
+        dtype=primitive.dtype,
+        layout=primitive.layout,
+        fusion=primitive.fusion,
+        flops=flops,
+        bytes_moved=primitive.bytes_moved if flops is None else None,
+        line=line,
+        primitive=primitive,
+    )
+
+
+def partition_kernel(body: str, line: str) -> Kernel:
+    engine, _, kind, op_names, rest = body.split(",", 4)
+    *impl, backend = rest.rpartition(",fpm:")[2].split(",")[1:]
+    tensors = _LOGICAL_TENSOR.findall(rest)
+    return Kernel(
+        body,
+        op=kind or "partition",
+        shape=":".join(dims for role, _, dims in tensors if role == "in") or None,
+        impl=impl[0] if impl else backend,
+        device=engine,
+        dtype=":".join(dict.fromkeys(dtype for _, dtype, _ in tensors)) or None,
+        node=op_names or None,
+        line=line,
+    )
