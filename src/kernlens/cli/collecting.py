@@ -58,7 +58,7 @@ tool = options.bundle(
         "--tool-arg",
         metavar="WORD",
         multiple=True,
-        help="One more word for the tool, such as --tool-arg=--instr-atstart=no.",
+        help="One more word for the tool, as it stands. Repeat it for more.",
     ),
 )
 

@@ -52,11 +52,11 @@ class Job:
             except process.Interrupted as interruption:
                 self.outcome = interruption.outcome
         outcome = self.outcome
-        entry.exit_code = outcome.exit_code
+        entry.exit_code, entry.last_output_ms = outcome.exit_code, log.last_output_ms
         for name in ("started_ms", "wall_ms", "user_ms", "system_ms"):
             setattr(entry, name, round(getattr(outcome, name), 3))
         if log.delimiter_ms is not None:
-            entry.delimiter, entry.delimiter_ms = self.options.delimiter, round(log.delimiter_ms, 3)
+            entry.delimiter, entry.delimiter_ms = self.options.delimiter, log.delimiter_ms
         if outcome.left_running:
             entry.warnings.append(
                 "The program exited while processes that it had started were still running, so "

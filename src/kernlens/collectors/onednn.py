@@ -30,9 +30,9 @@ def verbose(command: Command) -> Command:
     """Make every version of oneDNN log its executions, and whatever else the user asked for."""
     given = command.environment()
     asked = next(filter(None, (given.get(f"{prefix}VERBOSE") for prefix in _PREFIXES)), "")
-    flags = _with_executions(asked)
+    flags = _with_executions(asked.lower())
     # Before 3.2 the variable is a number, and any other text counts as 0.
-    level = "2" if {"2", "all", "profile", "profile_create"} & set(flags.split(",")) else "1"
+    level = "2" if {"2", "-1", "all", "profile", "profile_create"} & set(flags.split(",")) else "1"
     return command.with_env(
         {
             "ONEDNN_VERBOSE": flags,
@@ -45,8 +45,8 @@ def verbose(command: Command) -> Command:
 
 
 def _with_executions(asked: str) -> str:
-    flags = [flag for flag in asked.split(",") if flag and flag.lower() not in ("0", "none")]
-    if any(re.fullmatch(r"[12]|all|profile|profile_exec", flag) for flag in flags):
+    flags = [flag for flag in asked.split(",") if flag and flag not in ("0", "none")]
+    if any(re.fullmatch(r"-?1|2|all|profile|profile_exec", flag) for flag in flags):
         return ",".join(flags)
     return ",".join(["1", *flags])
 

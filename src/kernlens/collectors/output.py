@@ -23,13 +23,15 @@ class Log:
         self._delimiter = (delimiter or "").encode(errors="surrogateescape")
         self._end = b""
         self.delimiter_ms: float | None = None
+        self.last_output_ms: float | None = None
 
     def write(self, data: bytes) -> None:
+        self.last_output_ms = round(time.time() * 1000, 3)
         if self._delimiter and self.delimiter_ms is None:
             text = self._end + data
             self._end = text[-len(self._delimiter) :]
             if self._delimiter in text:
-                self.delimiter_ms = time.time() * 1000
+                self.delimiter_ms = self.last_output_ms
         self._packed.write(data)
         self._pending = True
 

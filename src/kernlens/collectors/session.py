@@ -119,16 +119,12 @@ class Recorder:
         except KernlensError as error:
             if job.outcome is None:
                 self._withdraw(job)
-            if job.outcome is None or job.outcome.ok:
                 raise
-            # The program's own failure is the cause, and the better message.
             job.entry.warnings.append(str(error))
-        if (outcome := job.outcome) is None:
-            raise AssertionError(f"{self._collector.name} ran nothing")
-        ended = "timed-out" if outcome.timed_out else "finished"
-        job.entry.state = "interrupted" if outcome.interrupted else ended
-        job.save()
-        return outcome
+            if job.outcome.ok:  # else the program's own failure is the cause, and says more
+                _finish(job)
+                raise
+        return _finish(job)
 
     def _withdraw(self, job: Job) -> None:
         """Leave no trace of a launch that never started."""
@@ -152,6 +148,15 @@ class Recorder:
         if self._replacing:
             return f"\nIt recorded nothing, so {self.folder} still holds the old recording."
         return "" if self._temporary else f"\nWhat it recorded is kept in {self.folder}."
+
+
+def _finish(job: Job) -> Outcome:
+    outcome = job.outcome
+    assert outcome is not None, "a collector calls job.run"
+    ended = "timed-out" if outcome.timed_out else "finished"
+    job.entry.state = "interrupted" if outcome.interrupted else ended
+    job.save()
+    return outcome
 
 
 def _check_options(collector: Collector, options: Options) -> None:

@@ -1,6 +1,6 @@
 """The one launcher. A child runs in its own process group, which never outlives the call."""
 
-from kernlens.process.command import Command
+from kernlens.process.command import Command, Word
 from kernlens.process.launcher import Sink, run
 from kernlens.process.outcome import Interrupted, Outcome
 from kernlens.process.tools import Captured, Streamed, capture, stream
@@ -12,6 +12,7 @@ __all__ = [
     "Outcome",
     "Sink",
     "Streamed",
+    "Word",
     "capture",
     "run",
     "stream",

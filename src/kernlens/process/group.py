@@ -4,11 +4,13 @@ import errno
 import os
 import signal
 import subprocess
+import sys
 import threading
 import time
 from contextlib import ExitStack, suppress
+from dataclasses import replace
 from pathlib import Path
-from typing import IO, Any, Self, TypeAlias
+from typing import IO, Self, TypeAlias
 
 from kernlens.errors import KernlensError
 from kernlens.process.command import Command
@@ -30,17 +32,16 @@ class Group:
                 "yourself, and give that file to kernlens."
             )
         self.exited = threading.Event()
-        self._ending: tuple[int, float, Any]
+        self._outcome: Outcome
         self._started_ms = time.time() * 1000
         self._start = time.perf_counter()
         self.child = _start(command, stdin, stdout, stderr, cwd)
         threading.Thread(target=self._wait, daemon=True).start()
         self._guard: subprocess.Popen[bytes] | None = None
         with suppress(OSError):
-            guard = Command(("/bin/sh", "-c", _GUARD, "kernlens-guard", str(self.child.pid)))
             quiet = subprocess.DEVNULL
             self._guard = subprocess.Popen(
-                guard.argv,
+                ("/bin/sh", "-c", _GUARD, "kernlens-guard", str(self.child.pid)),
                 stdin=subprocess.PIPE,
                 stdout=quiet,
                 stderr=quiet,
@@ -70,18 +71,34 @@ class Group:
 
     def outcome(self, last_lines: tuple[str, ...]) -> Outcome:
         self.exited.wait()
-        exit_code, seconds, usage = self._ending
-        user_ms, system_ms = (usage.ru_utime * 1000, usage.ru_stime * 1000) if usage else (0, 0)
-        return Outcome(exit_code, self._started_ms, seconds * 1000, user_ms, system_ms, last_lines)
+        return replace(self._outcome, last_lines=last_lines)
 
     def _wait(self) -> None:
         # A thread sees the exit at once; polling would add its interval to the wall time.
-        status, usage = 0, None
+        status, user_ms, system_ms, descendants_ms = 0, 0.0, 0.0, None
         with suppress(ChildProcessError):  # with SIGCHLD ignored, the system keeps no status
+            descendants_ms = _descendants_ms(self.child.pid)
             _, status, usage = os.wait4(self.child.pid, 0)
-        self.child.returncode = os.waitstatus_to_exitcode(status)
-        self._ending = (self.child.returncode, time.perf_counter() - self._start, usage)
+            user_ms, system_ms = usage.ru_utime * 1000, usage.ru_stime * 1000
+        wall_ms = (time.perf_counter() - self._start) * 1000
+        self.child.returncode = code = os.waitstatus_to_exitcode(status)
+        self._outcome = Outcome(
+            code, self._started_ms, wall_ms, user_ms, system_ms, descendants_ms=descendants_ms
+        )
         self.exited.set()
+
+
+def _descendants_ms(pid: int) -> tuple[float, float] | None:
+    """Wait for the exit, and read cutime and cstime while the process is still listed."""
+    if sys.platform != "linux":
+        return None
+    os.waitid(os.P_PID, pid, os.WEXITED | os.WNOWAIT)
+    try:
+        user, system = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()[13:15]
+    except (OSError, ValueError):
+        return None
+    tick_ms = 1000 / os.sysconf("SC_CLK_TCK")
+    return int(user) * tick_ms, int(system) * tick_ms
 
 
 def _start(

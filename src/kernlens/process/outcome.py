@@ -15,6 +15,8 @@ class Outcome:
     """With `system_ms`: the CPU time of the child and of the descendants that it waited for."""
     system_ms: float
     last_lines: tuple[str, ...] = ()
+    descendants_ms: tuple[float, float] | None = None
+    """User and system time without the child's own, for when it is a profiler. Linux only."""
     timed_out: bool = False
     interrupted: bool = False
     left_running: bool = False

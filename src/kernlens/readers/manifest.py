@@ -37,6 +37,7 @@ class Entry:
     delimiter: str | None = None
     delimiter_ms: float | None = None
     """When the program printed the delimiter. Like `started_ms`, it counts from the epoch."""
+    last_output_ms: float | None = None
     format: str | None = None
     """Of the outputs; None for a log, which can hold several formats."""
     outputs: list[str] = field(default_factory=list)
@@ -98,7 +99,8 @@ _TIME = ("a time in ms", _optional(_time))
 _TEXT_BY_NAME = ("an object of texts", _map_of(_text))
 _FIELDS: dict[str, tuple[str, Check]] = {
     **dict.fromkeys(("collector", "command", "delimiter", "format"), _TEXT),
-    **dict.fromkeys(("started_ms", "wall_ms", "user_ms", "system_ms", "delimiter_ms"), _TIME),
+    **dict.fromkeys(("wall_ms", "user_ms", "system_ms"), _TIME),
+    **dict.fromkeys(("started_ms", "delimiter_ms", "last_output_ms"), _TIME),
     **dict.fromkeys(("environment", "facts"), _TEXT_BY_NAME),
     "state": ("text", _text),
     "exit_code": ("an exit status", _optional(lambda v: type(v) is int and abs(v) <= 1 << 32)),

@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 from kernlens.errors import KernlensError
 from kernlens.profile import Launch, Profile
 from kernlens.readers import manifest
+from kernlens.readers.logs import NoRecords
 from kernlens.readers.manifest import Entry
 from kernlens.readers.merge import as_launches
 from kernlens.readers.request import Request
@@ -39,6 +40,12 @@ def read_launch(
         inner = _request_for(folder, entry, request)
         profile = read_ranks(_outputs(folder, number, entry), inner)
     except KernlensError as error:
+        if entry.complete and isinstance(error, NoRecords) and entry.collector == "onednn":
+            raise KernlensError(
+                f"{folder}: the program printed no oneDNN records, so it probably does not use "
+                "oneDNN for this work, or hides its standard output. Any program can be profiled "
+                "with `kernlens record --with sampler`."
+            ) from error
         if entry.complete:
             raise
         raise KernlensError(f"{folder}: launch {number} {_ending(entry)}. {error}") from error
@@ -90,11 +97,18 @@ def _describe(launch: Launch, entry: Entry, delimiter: str | None) -> None:
     launch.command = entry.command or launch.command
     launch.environment = dict(entry.environment)
     launch.facts |= entry.facts
+    if entry.started_ms:  # copying a folder changes the times of its files
+        launch.written_at = entry.started_ms / 1000
     if entry.wall_ms is None:
         return
     if delimiter == entry.delimiter and entry.delimiter_ms and entry.started_ms:
-        launch.wall_ms = max(entry.started_ms + entry.wall_ms - entry.delimiter_ms, 0) or None
-        launch.facts["wall time"] = "from the delimiter to the program's exit"
+        exit_ms = entry.started_ms + entry.wall_ms
+        launch.wall_ms = max(exit_ms - entry.delimiter_ms, 0) or None
+        launch.facts["wall time"] = "from the delimiter to the exit"
+        # Python can take a second to shut down, which would pass for work outside the kernels.
+        silent_ms = exit_ms - (entry.last_output_ms or exit_ms)
+        if launch.wall_ms and silent_ms > max(0.1 * launch.wall_ms, 50):
+            launch.facts["wall time"] += f", which came {silent_ms:,.0f} ms after the last output"
         return
     launch.wall_ms = entry.wall_ms
     if delimiter:

@@ -53,11 +53,12 @@ def creation_overhead(survey: Survey) -> Finding | None:
         )
     else:
         return None
+    often = "once" if misses[kernel] == 1 else f"{misses[kernel]:,} times"
     return words.finding(
         "creation-overhead",
         stakes,
         f"Creating primitives takes {words.ms(time)}, against {words.ms(survey.total)} of "
-        f"execution: {words.named(kernel)} is built {words.times(misses[kernel], 'time')}, in "
+        f"execution: {words.named(kernel)} is built {often}, in "
         f"{words.ms(dict(stakes)[kernel])}.",
         cause,
         advice,

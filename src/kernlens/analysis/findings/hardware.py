@@ -140,7 +140,7 @@ def _multiplies_with_sse(family: Family) -> bool:
 def _held_back(survey: Survey, stakes: Stakes, opening: str) -> Finding | None:
     if not stakes:
         return None
-    cause = "Processors of the last ten years have AVX2, so something probably holds it back."
+    cause = "Nearly all x86 processors since 2015 have AVX2, so this is probably a limit."
     variable = "MKL_ENABLE_INSTRUCTIONS" if survey.format == "mkl" else "ONEDNN_MAX_CPU_ISA"
     advice = f"Check {variable}, and which CPU flags the virtual machine exposes (lscpu)."
     if given := words.setting(survey, *_ISA_LIMITS):

@@ -52,7 +52,7 @@ def reference_fallback(survey: Survey) -> Finding | None:
     return words.finding(
         "reference-fallback",
         stakes,
-        f"A reference implementation runs {words.times(len(stakes), 'kernel')}, for "
+        f"A reference implementation runs {words.counted(len(stakes), 'kernel')}, for "
         f"{words.share(survey, stakes)}. The costliest is {words.named(kernel)}, in {kernel.impl}.",
         reasons or "No tuned kernel accepts this problem as it is posed.",
         advice,
@@ -71,9 +71,9 @@ def _reasons(survey: Survey, kernel: Kernel) -> str | None:
     quotes = []
     for reason, _ in Counter(found.reason for found in chosen).most_common(_REASONS):
         impl = next(found.impl for found in chosen if found.reason == reason)
-        quotes.append(f'"{reason}" ({impl})' if impl else f'"{reason}"')
-    whose = "it" if chosen[0].shape else f"a {kernel.op} in this log"
-    return f"The library's reason for passing over tuned kernels for {whose}: {'; '.join(quotes)}."
+        quotes.append(f'"{reason}" ({impl.rstrip(":")})' if impl else f'"{reason}"')
+    whose = "" if chosen[0].shape else f" (for this or another {kernel.op})"
+    return f"The library says why it passed over tuned kernels{whose}: {'; '.join(quotes)}."
 
 
 def _is_reorder(family: Family) -> bool:
@@ -107,9 +107,9 @@ def reorder_overhead(survey: Survey) -> Finding | None:
     return words.finding(
         "reorder-overhead",
         stakes,
-        f"Recurring reorders take {words.share(survey, stakes)} in {words.times(calls, 'call')}. "
+        f"Recurring reorders take {words.share(survey, stakes)} in {words.counted(calls, 'call')}. "
         f"The costliest, {words.named(kernel)}{layouts or ','} runs "
-        f"{words.times(survey.costs[kernel].count, 'time')}.",
+        f"{words.counted(survey.costs[kernel].count, 'time')}.",
         cause,
         advice,
     )

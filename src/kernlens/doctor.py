@@ -1,0 +1,152 @@
+"""Which tools and libraries work here. Each is tried, since being installed proves little."""
+
+import os
+import shutil
+import sys
+import tempfile
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from importlib import metadata, util
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from kernlens import collectors, process
+from kernlens.collectors.base import Probe
+from kernlens.errors import KernlensError
+from kernlens.process import Command
+from kernlens.reproduce import libraries
+
+_SECONDS = 60
+_ZSTD = "compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd"
+_CORE = ("numpy", "scipy.special", "pyarrow.compute", "jinja2", "plotly", "pycxxfilt", _ZSTD)
+_EXTRAS = (
+    ("onnxruntime", "onnx", "onnx", ("onnxruntime", "onnx")),
+    ("onnxruntime-ggml", "onnx --runtime ggml", "ggml", ("onnxruntime_ggml", "onnx")),
+    ("py-rattler", "replay --lib VERSION", "replay", ("rattler",)),
+)
+# A library is loaded in a child: a broken one may crash whoever loads it.
+_ASK_VERSION = """
+import ctypes, sys
+version = ctypes.CDLL(sys.argv[1]).dnnl_version
+version.restype = ctypes.POINTER(ctypes.c_int)
+print(*version()[:3], sep=".")
+"""
+
+
+class Check(NamedTuple):
+    name: str
+    needed_for: str
+    probe: Probe
+
+
+@dataclass(frozen=True)
+class Checkup:
+    checks: list[Check]
+
+    @property
+    def rows(self) -> list[dict[str, Any]]:
+        return [
+            {
+                "name": name,
+                "needed_for": needed_for,
+                "works": probe.works,
+                "detail": probe.detail,
+                "remedy": None if probe.works else probe.remedy,
+            }
+            for name, needed_for, probe in self.checks
+        ]
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"schema": 1, "rows": self.rows}
+
+
+def examine(progress: Callable[[int, int], None] = lambda done, total: None) -> Checkup:
+    planned = list(_plan())
+    checks = []
+    for done, (name, needed_for, attempt) in enumerate(planned):
+        progress(done, len(planned))
+        try:
+            probe = attempt()
+        except (KernlensError, OSError) as error:
+            probe = Probe(False, str(error))
+        checks.append(Check(name, needed_for, probe))
+    return Checkup(checks)
+
+
+def _plan() -> Iterator[tuple[str, str, Callable[[], Probe]]]:
+    yield "packages", "every command", _core
+    for name in collectors.COLLECTOR_NAMES:
+        yield name, f"record --with {name}", collectors.collector(name).probe
+    for package, needed_for, extra, modules in _EXTRAS:
+        yield package, needed_for, partial(_extra, extra, package, *modules)
+    found = libraries.known()
+    for library in found:
+        yield "libdnnl", "replay", partial(_library, library)
+    if not found:
+        yield "libdnnl", "replay", _no_library
+    yield "c++", "building what repro writes", _compiler
+    yield "benchdnn", "running benchdnn commands", _benchdnn
+
+
+def _python(code: str, *arguments: process.Word) -> Probe:
+    # -P: a numpy.py in the current folder is not the package.
+    return _tool([sys.executable, "-P", "-c", code, *arguments])
+
+
+def _tool(words: list[process.Word], stdin: bytes = b"") -> Probe:
+    """Run something. The detail is its first line, or else its last words."""
+    outcome, printed, _ = process.capture(words, stdin=stdin, timeout=_SECONDS)
+    if outcome.ok:
+        return Probe(True, printed.partition("\n")[0].strip())
+    return Probe(False, outcome.last_lines[-1] if outcome.last_lines else f"it {outcome.status}")
+
+
+def _core() -> Probe:
+    if (probe := _python(f"import {', '.join(_CORE)}")).works:
+        python = sys.version.split()[0]
+        return Probe(True, f"kernlens {metadata.version('kernlens')} on Python {python}")
+    return probe._replace(remedy="pip install --force-reinstall kernlens")
+
+
+def _extra(extra: str, package: str, *modules: str) -> Probe:
+    remedy = f"pip install 'kernlens[{extra}]'"
+    if not all(map(util.find_spec, modules)):
+        return Probe(False, "not installed", remedy)
+    if not (probe := _python(f"import {', '.join(modules)}")).works:
+        return probe._replace(remedy=remedy.replace("install", "install --force-reinstall"))
+    try:
+        return Probe(True, f"version {metadata.version(package)}")
+    except metadata.PackageNotFoundError:  # onnxruntime-gpu, for one, has the same module
+        return Probe(True, "installed")
+
+
+def _library(library: libraries.Library) -> Probe:
+    probe = _python(_ASK_VERSION, library.path)
+    if probe.works:
+        return Probe(True, f"oneDNN {probe.detail}, {library.origin}: {library.path}")
+    return Probe(False, f"{library.path} does not load: {probe.detail}", _no_library().remedy)
+
+
+def _no_library() -> Probe:
+    detail = "no oneDNN 3.x found; with py-rattler, replay fetches one when it needs it"
+    return Probe(False, detail, "conda install -c conda-forge onednn")
+
+
+def _compiler() -> Probe:
+    remedy = "xcode-select --install" if sys.platform == "darwin" else "sudo apt install g++"
+    name = os.environ.get("CXX") or next(filter(shutil.which, ("c++", "g++", "clang++")), None)
+    if name is None:
+        return Probe(False, "not installed", remedy)
+    words: list[process.Word] = [*Command.parse(name).argv]
+    with tempfile.TemporaryDirectory() as folder:
+        source = b"#include <cstdio>\nint main() {}\n"
+        built = _tool([*words, "-x", "c++", "-", "-o", Path(folder, "a")], source)
+    return _tool([*words, "--version"]) if built.works else built._replace(remedy=remedy)
+
+
+def _benchdnn() -> Probe:
+    if not (path := shutil.which(os.environ.get("BENCHDNN") or "benchdnn")):
+        return Probe(False, "not on PATH or in $BENCHDNN; it is built from oneDNN's source")
+    probe = _tool([path, "--eltwise", "--mode=I", "1x1"])
+    return Probe(True, path) if probe.works else probe
