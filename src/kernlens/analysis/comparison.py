@@ -153,7 +153,7 @@ class Side(NamedTuple):
 
 
 class Wall(NamedTuple):
-    """Wall time of whole launches, in ms, start-up and warm-up included."""
+    """Wall time of a mean launch, in ms: from the delimiter if it was recorded with one."""
 
     baseline: float
     candidate: float

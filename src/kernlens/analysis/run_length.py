@@ -1,0 +1,56 @@
+"""Telling a longer run from extra calls: a longer run multiplies most call counts alike."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+# A log that was cut in mid-iteration has one call more of some kernels than of others.
+TOLERANCE = 0.02
+_ENOUGH_TO_IGNORE_SETUP = 3
+
+
+class Counts(NamedTuple):
+    baseline: float
+    candidate: float
+    is_reorder: bool = False
+
+
+class RunLength(NamedTuple):
+    factor: float = 1.0
+    """How many times longer the candidate ran."""
+    iterations: float = 0
+    """The fewest calls, in the shorter run, of any kernel that follows the run's length."""
+
+    def scales(self, baseline_calls: float, candidate_calls: float) -> tuple[float, float]:
+        """Return what to multiply each side by. The longer run shrinks: nothing is extrapolated."""
+        once_a_run = baseline_calls == candidate_calls < max(self.iterations, 2)
+        if self.factor == 1 or once_a_run:
+            return 1, 1
+        return (1, 1 / self.factor) if self.factor > 1 else (self.factor, 1)
+
+
+def run_length(counts: Sequence[Counts]) -> RunLength:
+    """Find the factor by which most of these kernels' call counts differ."""
+    counts = [count for count in counts if count.baseline and count.candidate]
+    # Weights are reordered once, however long the run, and can outnumber the other kernels.
+    looping = [c for c in counts if not (c.is_reorder and c.baseline == c.candidate == 1)]
+    for voters, quorum in ((counts, 1), (looping, _ENOUGH_TO_IGNORE_SETUP)):
+        if not voters or (factor := _median_ratio(voters)) == 1:
+            continue
+        agreeing = [c for c in voters if about_equal(c.baseline * factor, c.candidate)]
+        # More reorders around the same computation is a regression, not a longer run.
+        only_reorders = all(c.is_reorder for c in agreeing) and len(agreeing) < len(voters)
+        if len(agreeing) > len(voters) / 2 and len(agreeing) >= quorum and not only_reorders:
+            return RunLength(factor, min(min(c.baseline, c.candidate) for c in agreeing))
+    return RunLength()
+
+
+def about_equal(a: float, b: float) -> bool:
+    return math.isclose(a, b, rel_tol=TOLERANCE)
+
+
+def _median_ratio(counts: Sequence[Counts]) -> float:
+    ratios = sorted(count.candidate / count.baseline for count in counts)
+    low, high = ratios[(len(ratios) - 1) // 2], ratios[len(ratios) // 2]
+    # Of two middle values, the one nearer 1 is the same whichever side is the baseline.
+    return min(low, high, key=lambda ratio: abs(math.log(ratio)))
