@@ -53,6 +53,7 @@ def read(source: Source, request: Request) -> Profile:
         version=(dump.creator or "").partition("callgrind-")[2] or None,
         processes=max(len(dump.pids), 1),
         facts=dict(_caches(dump)),
+        source_digests=_source_digests(request),
     )
     jit = perf_map.PerfMap()
     if any(map(_is_jit, dump.costs)) and (path := _map_path(source, dump, request)):
@@ -150,16 +151,25 @@ def _is_jit(place: Place) -> bool:
 
 def _map_path(source: Source, dump: Dump, request: Request) -> Path | None:
     by_pid = [f"perf-{pid}.map" for pid in dump.pids] if len(dump.pids) == 1 else []
+    if request.recorded is not None:  # it has its own copies, and process ids come round again
+        kept: list[Path] = request.recorded["side_files"].get("perf_map", [])
+        return next((path for path in kept if path.stem in by_pid), None)
     paths: list[Path] = []
     if source.path:
         own = source.path.with_suffix("") if source.compressed else source.path
         names = [*by_pid, f"{own.name}.map"]
         if own.suffix == ".out":
             names.append(f"{own.stem}.map")
-        paths += [own.with_name(name + end) for name in names for end in ("", ".zst", ".gz")]
-    if request.recorded is None:  # a recording has its own copy; process ids come round again
-        paths += [Path("/tmp", name) for name in by_pid]
+        paths += [own.with_name(name + end) for name in names for end in ("", ".gz")]
+    paths += [Path("/tmp", name) for name in by_pid]
     return next(filter(os.path.isfile, paths), None)
+
+
+def _source_digests(request: Request) -> dict[str, str]:
+    digests = request.recorded["details"].get("source_digests") if request.recorded else None
+    if not isinstance(digests, dict):
+        return {}
+    return {file: digest for file, digest in digests.items() if isinstance(digest, str)}
 
 
 def _caches(dump: Dump) -> Iterator[tuple[str, str]]:

@@ -8,12 +8,12 @@ from kernlens.analysis import disagreement, simulated
 from kernlens.analysis.summary import ProfileSummary, SummaryRow
 from kernlens.profile import Function, Metric, Profile
 from kernlens.readers.symbols import plain_name
-from kernlens.render.document import Block, Cell, Column, Heading, Paragraph, Row, Span, Table
+from kernlens.render.document import Block, Column, Heading, Paragraph, Row, Span, Table
 from kernlens.render.numbers import amount, count, counted, percent
 
 _DEFAULT_ROWS, _DEFAULT_THRESHOLD = 30, 0.1
 _BESIDE_ROWS = 15
-_EVENTS_BESIDE_NAME = 3
+_WIDE_FIGURES = 52
 _LONG_NAME = 100
 _RATE_TITLES = {
     "i1_miss_rate": "I1",
@@ -174,18 +174,20 @@ def _functions(summary: ProfileSummary, rows: list[SummaryRow], labels: list[Spa
     others = {metric: summary.profile.total(metric) for metric in shown if metric != rank}
     titles = [rank.name, "share", "cum."] if rank in shown else [rank.name, "cum."]
     titles += [title for metric in others for title in (metric.name, "share")]
-    beside = len(shown) <= _EVENTS_BESIDE_NAME
     lines = []
     so_far: float = 0
+    width = 0
     for row, label in zip(rows, labels, strict=True):
         so_far += row.totals[rank]
-        cells: list[Cell] = [count(row.totals[rank])] if rank in shown else []
+        cells = [count(row.totals[rank])] if rank in shown else []
         cells += [_share(row.totals[rank], summary.whole), _share(so_far, summary.whole)]
         for metric, whole in others.items():
             cells += [count(row.totals[metric]), _share(row.totals[metric], whole)]
-        lines.append(Row([*cells, label]) if beside else Row(cells, [label]))
-    columns = [Column(title, "number") for title in titles]
-    return Table(columns + [Column("file:function", "text")] * beside, lines)
+        lines.append(Row([*cells, label]))
+        width = max(width, sum(len(cell) + 2 for cell in cells))
+    # Many events overflow any terminal. A name folded into what is left could not be read.
+    name = Column("file:function", "label" if width > _WIDE_FIGURES else "text")
+    return Table([*(Column(title, "number") for title in titles), name], lines)
 
 
 def _share(part: float, whole: float) -> str:
