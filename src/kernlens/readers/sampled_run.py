@@ -1,0 +1,78 @@
+"""What a recording knows about a sampled run, and the checks that every sampler's total gets."""
+
+from typing import Any
+
+from kernlens.profile import CPU_TIME, Profile
+from kernlens.readers.request import Request
+
+UNACCOUNTED = 0.15
+FEW_SAMPLES = 100
+"""With fewer, a share can be off by ten points."""
+_CLOCK_TICK_MS = 10
+
+
+def add(totals: dict[Any, Any], key: object, amount: float) -> None:
+    """Add a time to a Counter, whose type allows only whole numbers."""
+    totals[key] = totals.get(key, 0) + amount
+
+
+def detail(request: Request, name: str) -> float | None:
+    """Return a number that the collector left for the reader."""
+    return _number((request.recorded or {}).get("details", {}).get(name))
+
+
+def window_ms(request: Request) -> tuple[float | None, float | None]:
+    """Return the part of the run to keep, in ms since the epoch."""
+    starts = (detail(request, "window_start_ms"), (request.recorded or {}).get("cut_at_ms"))
+    start = max((time for time in starts if time is not None), default=None)
+    return start, detail(request, "window_end_ms")
+
+
+def check_recorded(profile: Profile, request: Request, sampled_ms: float, cause: str) -> None:
+    """Check the whole run's total, before any cut, against what the system charged it."""
+    recorded = request.recorded or {}
+    user_ms, system_ms = recorded.get("user_ms"), recorded.get("system_ms") or 0
+    if window_ms(request) != (None, None):
+        profile.launches[0].cpu_ms = profile.total_ms
+    if user_ms is None:
+        return
+    if detail(request, "user_only") and system_ms > (user_ms + system_ms - sampled_ms) / 2:
+        cause = (
+            f"{system_ms / 1000:.2f} s were spent in the operating system, which this user may "
+            "not sample; `sysctl kernel.perf_event_paranoid=1` allows it."
+        )
+    check_total(profile, sampled_ms, user_ms + system_ms, cause)
+
+
+def check_total(profile: Profile, sampled_ms: float, used_ms: float, cause: str) -> None:
+    if used_ms <= 0:
+        return
+    share = sampled_ms / used_ms
+    profile.launches[0].facts["CPU time"] = (
+        f"the whole run used {used_ms / 1000:.2f} s; the samples account for {share:.0%}"
+    )
+    if abs(share - 1) <= UNACCOUNTED or abs(sampled_ms - used_ms) <= 2 * _CLOCK_TICK_MS:
+        return
+    figures = f"The samples add up to {sampled_ms / 1000:.2f} s, but the program used "
+    figures += f"{used_ms / 1000:.2f} s of CPU time"
+    if share < 1:
+        profile.warnings.append(f"{figures}: {1 - share:.0%} is unaccounted for. {cause}")
+    else:
+        profile.warnings.append(
+            f"{figures}. The run may be too short for the rate, or have started processes "
+            "that it didn't wait for."
+        )
+
+
+def check_count(profile: Profile, name: str, samples: float) -> None:
+    if samples < FEW_SAMPLES:
+        remedy = "with perf" if profile.format == "gprofng" else "at a higher --rate"
+        what = "samples" if profile.metric == CPU_TIME else f"samples of {profile.metric.name}"
+        profile.warnings.append(
+            f"{name}: too few {what} to rank by: {samples:.0f}, where {FEW_SAMPLES} give each "
+            f"share to within 10 points. Run for longer, or record {remedy}."
+        )
+
+
+def _number(value: Any) -> float | None:
+    return float(value) if type(value) in (int, float, bool) and abs(value) < 1e15 else None
