@@ -1,0 +1,76 @@
+"""`kernlens report`."""
+
+from pathlib import Path
+
+import click
+
+from kernlens.analysis.selection import Selection
+from kernlens.analysis.sources import SourceSearch
+from kernlens.cli import options, output
+from kernlens.cli.annotate import source_search
+from kernlens.cli.destination import opened, require_usable
+from kernlens.cli.inputs import Inputs
+from kernlens.profile import Detail
+
+
+@click.command("report")
+@options.inputs
+@click.option(
+    "-o",
+    "--output",
+    "path",
+    metavar="FILE.html",
+    type=click.Path(allow_dash=True, readable=False, path_type=Path),
+    required=True,
+    help="The page to write.",
+)
+@options.baseline
+@click.option(
+    "-t",
+    "--thresh",
+    type=options.Number(min=1),
+    default=1.5,
+    metavar="RATIO",
+    help="As in compare. [default: 1.5]",
+)
+@click.option("--metric", metavar="NAME", help="What to show, such as D1mr. [default: time, or Ir]")
+@options.selection
+@options.top
+@source_search
+def command(
+    inputs: Inputs,
+    path: Path,
+    baseline: str | None,
+    thresh: float,
+    metric: str | None,
+    selection: Selection,
+    top: int | None,
+    search: SourceSearch,
+) -> None:
+    """Write one offline HTML page to attach to a bug report.
+
+    With several inputs, each is compared with the baseline.
+
+    \b
+    Example:
+      kernlens report run.log -o report.html
+      kernlens report old.log new.log -o report.html
+    """
+    from kernlens.analysis.comparison import CompareOptions
+    from kernlens.render.html import page
+
+    require_usable(path, inputs, fit_for_terminal=False)
+    first = inputs._baseline_label(list(inputs.by_label()), baseline, True)
+    profiles = sorted(inputs.load(Detail.ALL), key=lambda profile: profile.label != first)
+    report = page.analyse(profiles, CompareOptions(thresh, metric, selection, top=top), search)
+    for refusal in report.refusals:
+        output.warn(f"Not compared: {refusal}")
+    html = page.render(report)
+    with opened(path) as out:
+        out.write(html)
+    if str(path) != "-":
+        output.note(f"Wrote {path} ({len(html) / 1e6:.1f} MB).")
+    if report.holds_source:
+        output.note(
+            "The page holds source code of the hottest functions: check before you share it."
+        )

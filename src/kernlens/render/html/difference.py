@@ -1,0 +1,44 @@
+"""A comparison as the page's verdict and its rows."""
+
+from typing import Any
+
+from kernlens.analysis.comparison import Comparison, Entry
+from kernlens.render.compare_table import words
+from kernlens.render.html.sites import named
+
+_SITES_OF_A_SIDE = 8
+
+
+def data_of(comparison: Comparison, limit: int) -> dict[str, Any]:
+    """Return the `limit` rows that changed most, either way."""
+    entries = sorted(comparison.entries, key=lambda entry: -abs(entry.difference))
+    left_out = f"These are the {limit:,} that changed most, of {len(entries):,}."
+    return {
+        "unit": "ms" if comparison.metric.unit == "ms" else comparison.metric.name,
+        "noun": comparison.noun,
+        "replicated": comparison.replicated,
+        "total": {
+            "name": "Total",
+            "change": comparison.difference,
+            "ratio": comparison.total_ratio,
+            "interval": comparison.interval,
+            "verdict": comparison.verdict.value,
+        },
+        "row_count": len(entries),
+        "rows": [_row(entry) for entry in entries[:limit]],
+        "left_out": left_out if len(entries) > limit else None,
+    }
+
+
+def _row(entry: Entry) -> dict[str, Any]:
+    sides = (entry.baseline_sites, entry.candidate_sites)
+    return (named(entry.site) if entry.site else {"id": "", "name": entry.name, "about": ""}) | {
+        "ids": [[site.id for site in sites[:_SITES_OF_A_SIDE]] for sites in sides],
+        "baseline": entry.baseline.total,
+        "candidate": entry.candidate.total,
+        "change": entry.difference,
+        "ratio": entry.total_ratio,
+        "interval": entry.interval,
+        "verdict": entry.verdict.value,
+        "changes": [words(change).replace(" -> ", " → ") for change in entry.changes],
+    }

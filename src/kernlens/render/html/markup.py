@@ -1,0 +1,57 @@
+"""The template, with what it needs to write the parts of the page that are plain text."""
+
+import re
+from collections.abc import Container, Sequence
+
+from jinja2 import Environment, PackageLoader, StrictUndefined, Template
+from markupsafe import Markup, escape
+
+from kernlens.analysis.summary import ProfileSummary, Summary
+from kernlens.render import compare, document, numbers
+from kernlens.render import summary as render_summary
+from kernlens.render.terminal import harmless
+from kernlens.render.warnings import warnings_of
+
+_CODE_OR_ID = re.compile(r"`([^`]+)`|\b([0-9a-f]{10})\b")
+
+
+def template(ids: Container[str]) -> Template:
+    """`ids` are those that the page can open; in a sentence they become buttons."""
+    environment = Environment(
+        loader=PackageLoader(__package__),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        finalize=lambda value: harmless(value) if type(value) is str else value,
+    )
+    environment.filters["prose"] = lambda text: _prose(text, ids)
+    environment.globals |= {
+        "about": _about,
+        "compare": compare,
+        "document": document,
+        "isinstance": isinstance,
+        "numbers": numbers,
+        "warnings_of": warnings_of,
+    }
+    return environment.get_template("page.html")
+
+
+def _about(summary: ProfileSummary) -> Sequence[str | document.Span]:
+    """Return what `kernlens summary` prints under an input's title."""
+    opening = next(render_summary.blocks(Summary([summary], summary.options)))
+    return opening.lines[1:] if isinstance(opening, document.Paragraph) else ()
+
+
+def _prose(text: str, ids: Container[str]) -> Markup:
+    first, *rest = _CODE_OR_ID.split(harmless(text).replace(" -> ", " → "))
+    parts = [escape(first)]
+    for code, site, after in zip(rest[::3], rest[1::3], rest[2::3], strict=True):
+        if code:
+            parts.append(Markup("<code>{}</code>").format(code))
+        elif site in ids:
+            parts.append(Markup('<button class="id" data-site="{0}">{0}</button>').format(site))
+        else:
+            parts.append(escape(site))
+        parts.append(escape(after))
+    return Markup("").join(parts)

@@ -1,0 +1,80 @@
+// Cost by op, drilling down a level at a time. Inputs of one unit stand side by side.
+
+const BREAKDOWN_ROWS = 12;
+
+function showBreakdown(profile) {
+  const root = find("#breakdown");
+  const peers = report.profiles.filter((other) => other.peer_group === profile.peer_group);
+  const trees = peers.map((peer) => growTree(peer.breakdown));
+  const { unit, levels } = profile;
+  find("h2", root).textContent = `${unit === "ms" ? "Time" : unit} by ${levels[0]}`;
+  const key = (peer) => make("span", {}, bar(1, peer.series), peer.label);
+  fill(find(".legend", root), peers.length > 1 && peers.map(key));
+
+  /** A step is {name, nodes}, with a node or nothing for each input. */
+  function stepsUnder({ nodes }) {
+    const steps = new Map();
+    nodes.forEach((node, index) => {
+      for (const child of node?.children ?? []) {
+        if (!steps.has(child.name)) steps.set(child.name, { name: child.name, nodes: nodes.map(() => null) });
+        steps.get(child.name).nodes[index] = child;
+      }
+    });
+    return [...steps.values()].sort((a, b) => weight(b) - weight(a));
+  }
+  const weight = (step) => Math.max(...step.nodes.map((node) => node?.total ?? 0));
+
+  /** A name at the last level ends with an id. */
+  function nameAndId({ name }, level) {
+    const cut = name.lastIndexOf(" ");
+    return level === levels.length ? [name.slice(0, cut), name.slice(cut + 1)] : [name];
+  }
+
+  function enter(path, step) {
+    const below = stepsUnder(step);
+    // A level with one entry leaves nothing to choose, if that entry is the kernel itself.
+    const [, only] = below.length === 1 && profile.noun === "kernel" ? nameAndId(below[0], path.length + 1) : [];
+    const id = nameAndId(step, path.length)[1] ?? only;
+    if (id) openSite(id);
+    else show([...path, step], BREAKDOWN_ROWS, 0);
+  }
+
+  function line(step, [name, id], longest, onclick) {
+    const bars = step.nodes.map((node, index) =>
+      make(
+        "span.measure",
+        {},
+        peers.length > 1 && make("span.spoken", {}, `${peers[index].label}: `),
+        bar((node?.total ?? 0) / longest, peers[index].series),
+        make("span.number", {}, node ? `${format.cost(node.total, unit)} ${unit}` : "–"),
+        make("span.number.dim", {}, node && format.percent(node.total / peers[index].whole || 0)),
+      ),
+    );
+    const label = make("span.label", {}, name, " ", id && make("span.id", {}, id));
+    return make(onclick ? "button.step" : "div.step", { onclick }, label, make("span", {}, bars));
+  }
+
+  function show(path, limit, focus) {
+    const here = path.at(-1);
+    const all = stepsUnder(here);
+    const steps = all.slice(0, limit);
+    const rest = here.nodes.map((node, index) => {
+      const total = steps.reduce((left, step) => left - (step.nodes[index]?.total ?? 0), node?.total ?? 0);
+      return total > 1e-9 * node?.total ? { total } : null;
+    });
+    const others = { nodes: rest };
+    const showMore = all.length > limit ? () => show(path, 4 * limit, limit) : null;
+    const longest = Math.max(...[...steps, others].map(weight));
+    const lines = steps.map((step) => line(step, nameAndId(step, path.length), longest, () => enter(path, step)));
+    if (rest.some(Boolean) || showMore) lines.push(line(others, ["(the rest)"], longest, showMore));
+    fill(find(".steps", root), lines);
+    const crumbs = path.map((step, index) => {
+      const onclick = () => show(path.slice(0, index + 1), BREAKDOWN_ROWS, 0);
+      return make("button", { onclick, "aria-current": step === here }, shorten(step.name, 48));
+    });
+    fill(find(".crumbs", root), crumbs, make("span.dim", {}, `by ${levels[path.length - 1]}`));
+    if (focus != null) (lines[focus]?.matches("button") ? lines[focus] : crumbs.at(-1)).focus();
+  }
+
+  show([{ name: "All", nodes: trees }], BREAKDOWN_ROWS);
+}

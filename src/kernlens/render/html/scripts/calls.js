@@ -1,0 +1,81 @@
+// One kernel's calls in order, beside those of its match in the other inputs.
+
+function showCalls(profile, id) {
+  const sites = profile.sites.filter((site) => site.calls);
+  if (!offer("calls", sites.length)) return;
+  const [choice, logarithmic, byTime] = ["select", "#calls-log", "#calls-time"].map((s) => find(s, find("#calls")));
+  const option = (site) => make("option", { value: site.id }, shorten([site.id, site.name, site.about, site.how].join(" "), 110));
+  fill(choice, sites.map(option));
+  choice.value = id ?? (sites.find((site) => site.calls.count > 1) ?? sites[0]).id;
+
+  const update = () => {
+    const shown = withMatches(profile, choice.value);
+    const stamped = shown.every(({ site }) => site.calls.at);
+    byTime.closest("label").hidden = !stamped;
+    fill(find("#calls .note"), shown.map((series) => make("span", {}, callsInWords(series))));
+    chart(find("#calls .chart"), () => callsFigure(shown, logarithmic.checked, stamped && byTime.checked));
+  };
+  choice.onchange = logarithmic.onchange = byTime.onchange = update;
+  update();
+}
+
+function withMatches(profile, id) {
+  const wanted = report.profiles.map((other) => new Set(other.peer_group === profile.peer_group ? [id] : []));
+  for (const { baseline, candidate, rows } of report.comparisons) {
+    const side = [baseline, candidate].indexOf(report.profiles.indexOf(profile));
+    const row = side >= 0 && rows.find(({ ids }) => ids[side].includes(id));
+    if (row) row.ids[1 - side].forEach((match) => wanted[side ? baseline : candidate].add(match));
+  }
+  return report.profiles.flatMap((other, index) => {
+    const found = other.sites.filter((site) => site.calls && wanted[index].has(site.id));
+    const site = found.find((site) => site.id === id) ?? found[0];
+    return site ? [{ profile: other, site }] : [];
+  });
+}
+
+function callsInWords({ profile, site: { id, calls } }) {
+  const [first, median, slowest] = [calls.first, calls.median, Math.max(...calls.ms)].map(format.amount);
+  const runs = calls.runs > 1 ? ` in ${calls.runs} launches or processes` : "";
+  const thinned = `The ${format.count(calls.ms.length)} drawn are the fastest and slowest of each stretch.`;
+  return (
+    `${profile.label}, ${id}: ${format.counted(calls.count, "call")}${runs}; first ${first} ms, ` +
+    `median ${median} ms (dotted), slowest ${slowest} ms. ${calls.ms.length < calls.count ? thinned : ""}`
+  );
+}
+
+function callsFigure(shown, logarithmic, byTime) {
+  const traces = shown.map(({ profile, site: { calls } }) => {
+    const few = calls.count <= 100;
+    const marker = seriesMarker(profile.series);
+    return {
+      name: chartText(profile.label),
+      // A line through thinned or overlaid calls would show a course that they never took.
+      mode: few && calls.runs === 1 && calls.ms.length === calls.count ? "lines+markers" : "markers",
+      x: byTime ? calls.at : calls.number,
+      y: calls.ms,
+      customdata: calls.number,
+      hovertemplate: "call %{customdata:,}: %{y:.4~r} ms<extra></extra>",
+      cliponaxis: !few,
+      line: { color: marker.color, width: 1 },
+      marker: { ...marker, size: few ? 8 : 5, opacity: few ? 1 : 0.75 },
+    };
+  });
+  const shapes = shown.map(({ profile, site: { calls } }) => ({
+    type: "line",
+    xref: "paper",
+    x0: 0,
+    x1: 1,
+    y0: calls.median,
+    y1: calls.median,
+    line: { color: seriesMarker(profile.series).color, width: 1, dash: "dot" },
+  }));
+  const last = Math.max(...shown.map(({ site }) => site.calls.number.at(-1)));
+  const counting = { title: "call", dtick: last < 12 ? 1 : undefined };
+  const layout = {
+    shapes,
+    showlegend: shown.length > 1,
+    xaxis: { ...(byTime ? { title: "ms since the first call in the log" } : counting), showgrid: false, zeroline: false },
+    yaxis: { title: "ms", type: logarithmic ? "log" : "linear", rangemode: "tozero", exponentformat: "none" },
+  };
+  return { traces, layout };
+}

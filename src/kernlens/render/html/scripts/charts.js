@@ -1,0 +1,93 @@
+// The one door to Plotly: loading it late, its look, and text that it must not interpret.
+
+const figures = new Map();
+let plotlyLoaded;
+
+/** Plotly reads a few HTML tags in any text, links among them. Each argument is one line. */
+const chartText = (...lines) =>
+  lines
+    .filter(Boolean)
+    .map((line) => line.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;"))
+    .join("<br>");
+
+const SYMBOLS = ["circle", "diamond", "square", "triangle-up", "cross", "x", "star"];
+const seriesMarker = (series) => ({
+  color: colour(`series-${series % 4}`),
+  symbol: SYMBOLS[series % SYMBOLS.length],
+});
+
+/** Draws what `figure(width)` returns, now and whenever the theme or the width changes. */
+function chart(element, figure, onPick) {
+  if (!figures.has(element)) resized.observe(element);
+  figures.set(element, { figure, onPick });
+  draw(element);
+}
+
+function redrawCharts() {
+  for (const element of figures.keys()) draw(element);
+}
+
+const resized = new ResizeObserver((entries) => {
+  for (const { target } of entries) {
+    if (target.layout && target.layout.width !== target.clientWidth) draw(target);
+  }
+});
+
+async function draw(element) {
+  element.setAttribute("aria-busy", "true");
+  await (plotlyLoaded ??= loadPlotly());
+  await new Promise((resolve) => setTimeout(resolve)); // input gets a turn between charts
+  const { figure, onPick } = figures.get(element);
+  const width = element.clientWidth;
+  if (width) {
+    const { traces, layout } = figure(width);
+    const config = { displayModeBar: false, typesetMath: false };
+    await Plotly.react(element, traces, styled({ ...layout, width }), config);
+    element.removeAllListeners("plotly_click");
+    if (onPick) element.on("plotly_click", ({ points }) => onPick(points[0].customdata));
+  }
+  element.removeAttribute("aria-busy");
+}
+
+async function loadPlotly() {
+  const binary = atob(find("#plotly").textContent);
+  const bytes = new Uint8Array(binary.length);
+  for (let at = 0; at < binary.length; at++) bytes[at] = binary.charCodeAt(at);
+  const source = new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"));
+  document.head.append(make("script", {}, await new Response(source).text()));
+}
+
+function styled(layout) {
+  const family = getComputedStyle(document.body).fontFamily;
+  const axis = ({ title, ...rest } = {}) => ({
+    title: { text: chartText(title), standoff: 10 },
+    gridcolor: colour("rule"),
+    zerolinecolor: colour("faint"),
+    automargin: true,
+    exponentformat: "B",
+    separatethousands: true,
+    minorloglabels: "complete",
+    // Dragging on a touch screen should scroll the page.
+    fixedrange: matchMedia("(pointer: coarse)").matches,
+    ...rest,
+  });
+  return {
+    height: 340,
+    margin: { l: 8, r: 12, t: 8, b: 8 },
+    font: { family, size: 12, color: colour("dim") },
+    paper_bgcolor: "transparent",
+    plot_bgcolor: "transparent",
+    showlegend: false,
+    legend: { orientation: "h", x: 0, y: 1.02, yanchor: "bottom" },
+    hovermode: "closest",
+    hoverlabel: {
+      align: "left",
+      bgcolor: colour("card"),
+      bordercolor: colour("faint"),
+      font: { family, color: colour("text") },
+    },
+    ...layout,
+    xaxis: axis(layout.xaxis),
+    yaxis: axis(layout.yaxis),
+  };
+}

@@ -1,0 +1,61 @@
+// The table of kernels or functions, each with its commands.
+
+function showSites(profile) {
+  const root = find("#sites");
+  const title = profile.noun === "kernel" ? "Kernels" : "Functions";
+  find("h2", root).textContent = find('nav a[href="#sites"]').textContent = title;
+  find("#site-table > .note").textContent = profile.left_out ?? "";
+  const largest = Math.max(...profile.sites.map((site) => site.values[0]));
+  const columns = profile.columns.map(({ title, help, style }, index) => ({
+    title,
+    help,
+    kind: index < 2 ? "number" : "number.minor",
+    value: (site) => site.values[index],
+    cell: (site) => [
+      style === "percent" && index === 1 && bar(site.values[0] / largest, profile.series),
+      format[style](site.values[index]),
+    ],
+  }));
+  columns[1].kind += ".share";
+  const rows = profile.sites.map((site) => ({
+    ...site,
+    text: [site.name, site.how, site.about, ...site.facts.map(([, value]) => value)].join(" "),
+  }));
+  return dataTable(find("#site-table"), {
+    rows,
+    noun: profile.noun,
+    columns: [nameColumn(profile.noun), ...columns],
+    sortBy: 1,
+    more: (site) => siteDetails(profile, site),
+  });
+}
+
+function siteDetails(profile, site) {
+  const figures = profile.columns
+    .map(({ title, style }, index) => site.values[index] != null && [title, format[style](site.values[index])])
+    .filter(Boolean);
+  const jump = (label, section, show) => {
+    const onclick = () => {
+      selectProfile(profile);
+      show(profile, site.id);
+      find(section).scrollIntoView();
+      find(`${section} select`).focus({ preventScroll: true });
+    };
+    return make("button.small", { onclick }, label);
+  };
+  return [
+    make("div.facts", {}, factList(site.facts), make("div.figures", {}, factList(figures))),
+    site.commands.map(commandBox),
+    site.calls && jump("Show its calls", "#calls", showCalls),
+    profile.source?.functions.some(({ id }) => id === site.id) && jump("Show its source", "#source", showSource),
+  ];
+}
+
+const commandBox = ({ name, text, notes }) =>
+  make(
+    "div.command",
+    {},
+    make("div.heading", {}, make("span", {}, name), text && copyButton(text, `the ${name} command`)),
+    text && make("pre", {}, text),
+    notes.map((note) => make("p.note", {}, note)),
+  );

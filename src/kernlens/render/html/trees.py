@@ -1,0 +1,91 @@
+"""Stacks as a tree small enough for a page: the flame graph, and the breakdown by op."""
+
+import heapq
+import itertools
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from kernlens.analysis.summary import ProfileSummary
+from kernlens.profile import Basis, Function, Site
+from kernlens.render.describe import prop_kind
+from kernlens.render.stacks import Stack, recorded_stacks
+
+_BREAKDOWN_NODES = 4_000
+_FLAME_NODES = 20_000
+_LONGEST_NAME = 300
+
+LEVELS = {
+    Basis.TIMED: ("op", "implementation", "shape", "kernel"),
+    Basis.SAMPLED: ("op", "function"),
+    Basis.SIMULATED: ("file", "function"),
+}
+
+
+def breakdown(summary: ProfileSummary) -> dict[str, Any]:
+    profile = summary.profile
+    totals: dict[Stack, float] = defaultdict(int)
+    for site, cost in summary.options.selection.costs(profile, summary.metric).items():
+        totals[_levels_of(site, profile.metric.basis)] += profile.per_launch(cost.total)
+    return tree(totals, _BREAKDOWN_NODES)
+
+
+def flame(summary: ProfileSummary) -> dict[str, Any] | None:
+    stacks = recorded_stacks(summary.profile, summary.options.selection)
+    nests = any(len(stack) > 1 and total for stack, total in stacks.items())
+    if not nests or summary.metric != summary.profile.metric:
+        return None
+    drawn = tree(stacks, _FLAME_NODES)
+    return drawn | {"names": [name[:_LONGEST_NAME] for name in drawn["names"]]}
+
+
+def tree(stacks: Mapping[Stack, float], limit: int) -> dict[str, Any]:
+    """Keep the `limit` costliest nodes. What is cut still counts in its parent's total.
+
+    Nodes come parents first, then costliest first, as [depth, index into names, total].
+    """
+    pending: list[tuple[float, int, Stack, list[Stack]]] = []
+    serial = itertools.count()
+
+    def branch(path: Stack, members: Iterable[Stack]) -> None:
+        groups = defaultdict(list)
+        for stack in members:
+            if len(stack) > len(path):
+                groups[stack[len(path)]].append(stack)
+        for name, group in groups.items():
+            total = sum(map(stacks.__getitem__, group))
+            heapq.heappush(pending, (-total, next(serial), (*path, name), group))
+
+    branch((), stacks)
+    children = defaultdict(list)
+    for _ in range(limit):
+        if pending:
+            negated, _, path, members = heapq.heappop(pending)
+            children[path[:-1]].append((path, -negated))
+            branch(path, members)
+    names: dict[str, int] = {}
+    nodes = []
+    unvisited = children[()][::-1]
+    while unvisited:
+        path, total = unvisited.pop()
+        short = total if isinstance(total, int) else float(f"{total:.12g}")
+        nodes.append([len(path), names.setdefault(path[-1], len(names)), short])
+        unvisited += children[path][::-1]
+    return {"names": list(names), "nodes": nodes, "total": sum(stacks.values())}
+
+
+def _levels_of(site: Site, basis: Basis) -> Stack:
+    """The last level ends with a space and the site's id."""
+    groups: tuple[str, ...]
+    if not isinstance(site, Function):
+        groups = (site.op, site.impl or "(no implementation)", site.shape or "(no shape)")
+        facts = (site.node, prop_kind(site.prop_kind), site.dtype, site.layout, site.fusion)
+        name = " ".join(filter(None, facts))
+    elif basis is Basis.SIMULATED:
+        groups = ((site.file or site.library or "(no file)").rpartition("/")[2],)
+        name = site.name
+    else:
+        overhead = f"overhead: {site.op or 'other'}"
+        groups = (site.op or "other kernels" if site.kind == "kernel" else overhead,)
+        name = site.name
+    return (*groups, f"{name[:_LONGEST_NAME]} {site.id}")
