@@ -91,8 +91,8 @@ def parse_attributes(text: str) -> Attributes:
     output_scale = lists.get("attr-oscale")
     return Attributes(
         _quantization("", output_scale[0].split(":")) if output_scale else None,
-        _quantizations(lists.get("attr-scales", [])),
-        _quantizations(lists.get("attr-zero-points", [])),
+        parse_quantizations(lists.get("attr-scales", [])),
+        parse_quantizations(lists.get("attr-zero-points", [])),
         tuple(map(parse_post_op, lists.get("attr-post-ops", []))),
         tuple(sorted(options, key=lambda item: item[0] in _PRINTED_LAST)),
     )
@@ -131,7 +131,7 @@ def _split_list(text: str) -> list[str]:
     return re.split(r"\+(?![0-9])", text)  # not at the plus of 1e+06
 
 
-def _quantizations(items: list[str]) -> tuple[Quantization, ...]:
+def parse_quantizations(items: list[str]) -> tuple[Quantization, ...]:
     found: list[Quantization] = []
     for item in items:
         arg, *parts = item.split(":")

@@ -1,0 +1,84 @@
+"""The flags for scales and zero points, whose grammar changed in 2.3, 3.0, 3.1 and 3.4."""
+
+from kernlens.onednn import Attributes, Quantization
+from kernlens.onednn.grammar import format_dims
+from kernlens.onednn.modern import output_scale_as_scale
+from kernlens.reproduce.benchdnn.draft import Draft, Since, decimal
+from kernlens.reproduce.benchdnn.masks import quantization_mask
+
+_WEIGHTED = ("conv", "deconv", "ip", "matmul")
+_EVERY_DRIVER = (3, 5)
+_OUTPUT_SCALE_SINCE: dict[str, Since] = {
+    **dict.fromkeys((*_WEIGHTED, "reorder"), (2, 0)),
+    "softmax": (2, 6),
+    "lnorm": (2, 7),
+}
+_SCALES_SINCE: dict[str, Since] = {
+    **dict.fromkeys(_OUTPUT_SCALE_SINCE, (3, 0)),
+    "binary": (2, 0),
+    "concat": (2, 7),
+    "gnorm": (3, 3),
+}
+_ZERO_POINTS_SINCE: dict[str, Since] = {
+    **dict.fromkeys(("conv", "matmul", "reorder"), (2, 0)),
+    "deconv": (2, 2),
+}
+
+# Any values but the neutral ones, with which benchdnn would leave the attribute out.
+_SCALE, _ZERO_POINT = 0.5, 1.0
+
+
+def add_quantization(draft: Draft, attributes: Attributes) -> None:
+    driver = draft.driver
+    if draft.target < (3, 0) and driver in _OUTPUT_SCALE_SINCE:
+        _add_output_scale(draft, attributes)
+    elif attributes.scales and draft.supports(_SCALES_SINCE.get(driver, _EVERY_DRIVER), "scales"):
+        _add_list(draft, "scales", attributes.scales, _SCALE)
+    since = _ZERO_POINTS_SINCE.get(driver, _EVERY_DRIVER)
+    if attributes.zero_points and draft.supports(since, "zero points"):
+        _add_list(draft, "zero-points", attributes.zero_points, _ZERO_POINT)
+
+
+def _add_output_scale(draft: Draft, attributes: Attributes) -> None:
+    scale = attributes.output_scale
+    if not (scale or attributes.scales):
+        return
+    if not draft.supports(_OUTPUT_SCALE_SINCE[draft.driver], "scales"):
+        return
+    if scale is None:
+        draft.inexact.append("one output scale for the scales by argument, which came in 3.0")
+        scale = max(attributes.scales, key=lambda item: item.mask)
+    else:
+        scale = output_scale_as_scale(draft.primitive, scale)
+    policy = "per_oc" if scale.mask and draft.driver in _WEIGHTED else None
+    policy = policy or quantization_mask(draft, scale._replace(extras=(), groups=()))
+    if scale.value is None:
+        draft.assumed.append(f"an output scale of {_SCALE} (the line does not show its values)")
+    draft.add("attr-oscale", policy, decimal(_SCALE if scale.value is None else abs(scale.value)))
+
+
+def _add_list(draft: Draft, name: str, items: tuple[Quantization, ...], stand_in: float) -> None:
+    if draft.target < (3, 2) and any(item.arg.startswith("attr_post_op") for item in items):
+        draft.supports((3, 2), f"{name} of the depthwise post-op")
+        items = tuple(item for item in items if not item.arg.startswith("attr_post_op"))
+    entries = [_entry(draft, item, stand_in) for item in items]
+    if entries:
+        draft.add(f"attr-{name}", ("_" if draft.target < (2, 3) else "+").join(entries))
+
+
+def _entry(draft: Draft, item: Quantization, stand_in: float) -> str:
+    is_scale = stand_in == _SCALE
+    policy = quantization_mask(draft, item)
+    parts = ["src" if item.arg == "src0" else item.arg, policy]
+    # Later versions refuse a value for a mask other than 0. Earlier ones need it.
+    if policy in ("common", "host_scalar") or draft.target < ((3, 1) if is_scale else (3, 4)):
+        known = item.value is not None and (1 != item.value >= 0 if is_scale else item.value != 0)
+        if not known:
+            what = "scales" if is_scale else "zero points"
+            draft.assumed.append(f"{what} of {decimal(stand_in)} (the line does not show them)")
+        at_run_time = draft.target == (3, 0) or (draft.target < (3, 0) and not (known or is_scale))
+        parts.append(decimal(item.value if known and item.value else stand_in) + "*" * at_run_time)
+    plain = item.dtype == ("f32" if is_scale else "s32") and not item.groups
+    if not plain and draft.supports((3, 4), f"the type and groups of {item.arg}'s quantization"):
+        parts += filter(None, (draft.type_name(item.dtype), format_dims(item.groups)))
+    return ":".join(parts)
