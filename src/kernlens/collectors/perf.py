@@ -46,7 +46,8 @@ _PROBE_SECONDS = 60
 class Abilities(NamedTuple):
     flags: tuple[str, ...]
     kernel: bool
-    dwarf: bool
+    call_graphs: tuple[str, ...]
+    """Those that work, best first."""
 
 
 class Perf:
@@ -66,8 +67,12 @@ class Perf:
                 f"machines have none. Only {kept} will be sampled. `record --with cachegrind` "
                 "counts instructions and simulates cache and branch misses."
             )
-        if options.call_graph == "dwarf" and not _abilities().dwarf:
-            raise KernlensError("This perf was built without DWARF unwinding. Use --call-graph fp.")
+        working = _abilities().call_graphs
+        if options.call_graph not in (None, *working):
+            raise KernlensError(
+                f"This perf cannot record --call-graph {options.call_graph} here. "
+                f"Use {' or '.join(working)}."
+            )
         return notices
 
     def collect(self, job: Job, window: Window | None = None) -> None:
@@ -106,7 +111,7 @@ def _record(options: Options, data: Path) -> list[str]:
         *("perf", "record", "--quiet", "--output", str(data), *_ALWAYS, *abilities.flags),
         *("--event", ",".join([f"cpu-clock{mode}", *events])),
         *("--freq", str(options.rate or DEFAULT_RATE)),
-        *_CALL_GRAPHS[options.call_graph or ("dwarf" if abilities.dwarf else "fp")],
+        *_CALL_GRAPHS[options.call_graph or abilities.call_graphs[0]],
         *options.tool_arg,
         "--",
     ]
@@ -199,7 +204,12 @@ def _abilities() -> Abilities:
         flags = sum((wanted for wanted in _WANTED if not _trial(wanted)), ())
     built = process.capture(["perf", "version", "--build-options"]).stdout
     unwinds = re.search(r"(?:libunwind|libdw-dwarf-unwind): \[ on", built) or not built.strip()
-    return Abilities(flags, kernel=not _trial((*flags, *_KERNEL_TOO)), dwarf=bool(unwinds))
+    kernel = not _trial((*flags, *_KERNEL_TOO))
+    # Even for user time, some kernels refuse stacks that could hold frames of their own.
+    if not kernel and not _trial((*flags, "--user-callchains")):
+        flags += ("--user-callchains",)
+    stacks = () if _trial((*flags, *_CALL_GRAPHS["fp"])) else ("dwarf", "fp")
+    return Abilities(flags, kernel, (*stacks[0 if unwinds else 1 :], "none"))
 
 
 def _trial(flags: tuple[str, ...]) -> str | None:

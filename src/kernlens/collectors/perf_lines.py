@@ -8,6 +8,7 @@ from kernlens import process
 from kernlens.collectors.job import Job
 from kernlens.process import Command
 from kernlens.readers import perf_data
+from kernlens.readers.symbol_rules import INTERPRETER, judge
 
 _LEAST_SHARE = 0.01
 _SECONDS = 120
@@ -35,6 +36,8 @@ def _worth_asking(data: Path) -> list[str]:
         counts = Counter(line.partition(b"(")[2].rstrip()[:-1] for line in tool.stdout)
     least = _LEAST_SHARE * counts.total()
     paths = [Path(os.fsdecode(path)) for path, count in counts.items() if count >= least]
+    # An interpreter's own lines say nothing about the script that it ran.
+    paths = [path for path in paths if judge("", path.name).op != INTERPRETER]
     return [str(path) for path in paths if "," not in str(path) and _has_lines(path)]
 
 

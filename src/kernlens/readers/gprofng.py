@@ -49,7 +49,7 @@ def read(source: Source, request: Request) -> Profile:
     profile = to_profile(listing, source.name, request, sampled_run.detail(request, "interval_ms"))
     if request.recorded is not None:
         whole_ms = sampled_run.detail(request, "whole_ms") or listing.total or 0
-        sampled_run.check_recorded(profile, request, whole_ms, f"{UNDERCOUNT} perf does neither.")
+        sampled_run.check_recorded(profile, request, whole_ms, _cause(request))
     elif _interval_ms(listing) != _INTERVALS_MS[0]:
         profile.warnings.append(
             f"{source.name}: its total may be far too low, and a function table has no real CPU "
@@ -129,6 +129,15 @@ def to_profile(listing: Listing, name: str, request: Request, interval_ms: float
     launch.facts["sampled"] = f"{every}with{'' if listing.tree else 'out'} stacks"
     sampled_run.check_count(profile, name, total / (interval_ms or _interval_ms(listing)))
     return profile
+
+
+def _cause(request: Request) -> str:
+    if sampled_run.detail(request, "interval_ms") != _INTERVALS_MS[0]:
+        return f"{UNDERCOUNT} Leave --rate out, or record with perf."
+    return (
+        "At this rate each thread loses up to 0.1 s, and gprofng can miss threads altogether. "
+        "Run for longer, or record with perf."
+    )
 
 
 def _unprefixed(lines: Iterable[tuple[int, str]]) -> Iterator[tuple[int, str]]:

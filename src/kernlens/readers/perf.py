@@ -248,11 +248,8 @@ def _side_files(request: Request, role: str) -> list[Path]:
 
 
 def _call_times(request: Request) -> "CallTimes | None":
-    if not (
-        logs := _side_files(request, "onednn_log")
-        or list(filter(None, [getattr(request, "call_log", None)]))
-    ):
+    if (log := next(iter(_side_files(request, "onednn_log")), request.call_log)) is None:
         return None
     from kernlens.readers.call_times import CallTimes
 
-    return CallTimes(logs[0])
+    return CallTimes(log)

@@ -81,7 +81,7 @@ _BY_NAME: tuple[tuple[str, Role, str | None], ...] = (
     (r"Mlas(?!ExecuteThreaded|TrySimpleParallel|TryBatchParallel|Platform)", Role.ROUTINE, None),
     # ATen. An element-wise kernel is a lambda, named only in the template arguments of its loop.
     (r"(?:c10::function_ref<|at::(?:internal::invoke_parallel|parallel_for)<|at::native::\w+::[Vv]ectorized).*?" + _ATEN + r"(\w+?)_kernel", Role.OP, "{}"),
-    (_ATEN + r"(?:empty|_?resize|as_strided|_?(?:unsafe_)?view|_?reshape|alias|select|slice|narrow|expand|permute|transpose|t$|u?n?squeeze|flatten|detach|contiguous|to$|to_|item|_local_scalar|result_type|check_|is_|use_|ConvParams|DispatchStub)", Role.HELPER, FRAMEWORK),
+    (_ATEN + r"(?:IntrusivePtr|itensor_|new_with_|empty|_?resize|as_strided|_?(?:unsafe_)?view|_?reshape|alias|select|slice|narrow|expand|permute|transpose|t$|u?n?squeeze|flatten|detach|contiguous|to$|to_|item|_local_scalar|result_type|check_|is_|use_|ConvParams|DispatchStub)", Role.HELPER, FRAMEWORK),
     (_ATEN + r"(?:cpublas::|templates::|[Vv]ectorized|basic_loop|cpu_kernel|binary_kernel_reduce)|at::vec::|Sleef_|fbgemm::|xnn_\w+_ukernel", Role.ROUTINE, None),
     (_ATEN + r"cpu_(\w+)", Role.ROUTINE, "{}"),
     (_ATEN + r"(?:structured_)?(?:ufunc_)?_*(?:mkldnn_)?(\w+?)(?:_cpu|_kernel|\b)", Role.OP, "{}"),
@@ -98,6 +98,7 @@ _BY_NAME: tuple[tuple[str, Role, str | None], ...] = (
     (r"_*(?:GI_+)?(?:libc_|int_|sys|je_|tc_|mi_|mid_)?(?:malloc|calloc|realloc|c?free|(?:posix_)?memalign|aligned_alloc|mmap(?:64)?|munmap|mremap|madvise|s?brk)(?:$|_consolidate|_trim)", Role.CHORE, ALLOCATION),
     (r"operator (?:new|delete)|unlink_chunk|tcache_|tcmalloc::|(?:__rustc::)?__r(?:ust|dl)_(?:de|re)?alloc|(?:asm_)?exc_page_fault|handle_mm_fault|do_user_addr_fault|clear_page", Role.CHORE, ALLOCATION),
     (r"_dl_(?!runtime|fini|call_fini)|do_lookup_x|_*dlopen|dl_open_worker|elf_(?:machine|dynamic)_|_GLOBAL__sub_I_|__static_initialization|(?:r_object|read_object|marshal_loads)$", Role.CHORE, LOADING),
+    (r"(?:pv_)?native_safe_halt|(?:default|intel|poll|do|cpu_do)_idle|cpuidle_|acpi_idle_", Role.CHORE, "idle"),
     (r"_*(?:GI_+)?(?:mem(?:cpy|move|set|pcpy)|bzero)", Role.HELPER, COPYING),
     # Interpreters
     (r"_?Py[A-Z_]|gc_collect|pymalloc_|py::|Rf_|R_(?:exec|gc)|bcEval|RunGenCollect|luaV_|rb_vm_|vm_exec", Role.BOUNDARY, INTERPRETER),
@@ -115,7 +116,7 @@ _BY_LIBRARY: tuple[tuple[str, Role, str | None], ...] = (
 # One op has a function for each data type and each way to split the work.
 _VARIANT = re.compile(
     r"(?:_(?:b?f\d+|i\d+|q|flt|bytes|any|impl|tiled|one_chunk|non_quantized|same_cont|to|from"
-    r"|kernel|out|cpu|CPU|template|stub|internal|symint|))+$"
+    r"|kernel|out|cpu|CPU|template|impl_index|stub|internal|symint|))+$"
 )
 
 
