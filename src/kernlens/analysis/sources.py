@@ -5,6 +5,8 @@ import posixpath
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import takewhile
+from operator import eq
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -127,7 +129,7 @@ def _stands_for(path: Path, recorded: Iterable[str]) -> str:
     own = _parts(normal(str(path.absolute())))[::-1]
 
     def likeness(name: str) -> int:
-        return len(os.path.commonprefix([own, _parts(name)[::-1]]))
+        return sum(takewhile(bool, map(eq, own, reversed(_parts(name)))))
 
     scores = {name: likeness(name) for name in recorded}
     best = max(scores.values(), default=0)

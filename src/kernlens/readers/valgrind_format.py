@@ -218,6 +218,8 @@ class _Parser:
             self._function, self._file = name, self._home
         elif key == b"fl":
             self._home = self._file = name
+            if not self.dump.callgrind:  # a `fn=` must follow; this is cg_annotate's word for none
+                self._function = "<unspecified>"
         elif key == b"ob":
             self._library = name
         else:
@@ -313,7 +315,7 @@ class _Parser:
             )
 
     def _ordered(self, counts: Counts) -> Counts:
-        if self._part is self.dump.parts[0] if self.dump.parts else True:
+        if len(self.dump.parts) <= 1:
             return counts
         ordered = [0] * len(self.dump.events)
         for column, count in zip(self._part.columns, counts, strict=False):

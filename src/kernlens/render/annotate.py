@@ -35,15 +35,17 @@ def blocks(annotation: Annotation) -> Iterator[Block]:
 
 
 def terminal_lines(annotation: Annotation, screen: terminal.Screen) -> Iterator[str]:
-    for index, part in enumerate(_parts(annotation, highlight=screen.colour)):
+    previous = None
+    for part in _parts(annotation, highlight=screen.colour):
         if isinstance(part, _Painted):
             for line in part.lines:
                 spans = (screen.paint(terminal.harmless(text), style) for text, style in line)
                 yield "".join(spans).rstrip()
         else:
-            if index and not isinstance(part, _Caption):
+            if previous and not isinstance(previous, Heading) and not isinstance(part, _Caption):
                 yield ""
             yield from terminal.lines([part], screen)
+        previous = part
 
 
 def _parts(annotation: Annotation, *, highlight: bool) -> Iterator[Block | _Painted]:
