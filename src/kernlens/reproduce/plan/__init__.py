@@ -1,0 +1,38 @@
+"""From a logged primitive to the one description that replay runs and the reproducer prints."""
+
+from dataclasses import replace
+
+from kernlens.onednn import Incomplete, Primitive, modernize
+from kernlens.reproduce.plan import attributes, kinds, normalization, rnn
+from kernlens.reproduce.plan.logged import Logged
+from kernlens.reproduce.plan.model import SCRATCHPAD, Plan, Unsupported
+
+__all__ = ["Plan", "Unsupported", "plan_of"]
+
+_BUILDERS = {**kinds.BUILDERS, **normalization.BUILDERS, "rnn": rnn.build}
+
+
+def plan_of(primitive: Primitive, engine: str | None = None) -> Plan:
+    """Return the plan for a line of any dialect, on its own engine unless another is named."""
+    if primitive.kind not in (*_BUILDERS, "gemm_api"):
+        raise Unsupported(f"the public API cannot create a {primitive.kind} primitive")
+    if primitive.extra_fields:
+        raise Unsupported(f"the line has an unknown field, {primitive.extra_fields[0]}")
+    try:
+        complete, assumptions = modernize(primitive)
+    except Incomplete as gap:
+        raise Unsupported(str(gap)) from gap
+    device, _, index = (engine or primitive.engine).partition(":")
+    if device not in ("cpu", "gpu", "cpu2gpu", "gpu2cpu"):
+        raise Unsupported(f"the engine {device} is unknown; pass --engine cpu to use the CPU")
+    logged = Logged(complete, device, list(assumptions))
+    if primitive.tensors[0].chosen is None and primitive.kind != "reorder":
+        logged.assume("the printed layouts (the line does not show which the library chose)")
+    plan = attributes.add_to(_BUILDERS[complete.kind](logged), logged)
+    return replace(
+        plan,
+        buffers=(*plan.buffers, SCRATCHPAD),
+        engine="cpu" if device == "cpu" else "gpu",
+        engine_index=int(index[:6] or 0),
+        assumptions=tuple(logged.assumptions),
+    )
