@@ -60,7 +60,7 @@ def command(
     from kernlens.render.html import page
 
     require_usable(path, inputs, fit_for_terminal=False)
-    first = inputs._baseline_label(list(inputs.by_label()), baseline, True)
+    first = inputs.baseline_label(baseline)
     profiles = sorted(inputs.load(Detail.ALL), key=lambda profile: profile.label != first)
     report = page.analyse(profiles, CompareOptions(thresh, metric, selection, top=top), search)
     for refusal in report.refusals:

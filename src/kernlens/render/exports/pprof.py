@@ -40,9 +40,9 @@ def write(profile: Profile, selection: Selection, out: BinaryIO) -> list[str]:
     if recorded := stacks.recorded_stacks(profile, selection):
         columns[profile.metric] = {tuple(map(_Frame, s)): n for s, n in recorded.items()}
     elif profile.calls is not None:
-        columns[_CALLS] = calls = defaultdict(int)
+        columns[_CALLS] = defaultdict(int)
         for site, cost in selection.costs(profile).items():
-            calls[_frames(site)] += profile.per_launch(cost.count)
+            columns[_CALLS][_frames(site)] += profile.per_launch(cost.count)
     notes = stacks.notes_on(profile, selection)
     message = b"".join(_message(columns, [f"kernlens: {profile.label}", *notes]))
     out.write(gzip.compress(message, compresslevel=6, mtime=0))

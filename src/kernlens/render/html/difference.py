@@ -3,7 +3,7 @@
 from typing import Any
 
 from kernlens.analysis.comparison import Comparison, Entry
-from kernlens.render.compare_table import words
+from kernlens.render.compare_table import span, words
 from kernlens.render.html.sites import named
 
 _SITES_OF_A_SIDE = 8
@@ -21,7 +21,7 @@ def data_of(comparison: Comparison, limit: int) -> dict[str, Any]:
             "name": "Total",
             "change": comparison.difference,
             "ratio": comparison.total_ratio,
-            "interval": comparison.interval,
+            **_interval(comparison.interval),
             "verdict": comparison.verdict.value,
         },
         "row_count": len(entries),
@@ -38,7 +38,11 @@ def _row(entry: Entry) -> dict[str, Any]:
         "candidate": entry.candidate.total,
         "change": entry.difference,
         "ratio": entry.total_ratio,
-        "interval": entry.interval,
+        **_interval(entry.interval),
         "verdict": entry.verdict.value,
         "changes": [words(change).replace(" -> ", " → ") for change in entry.changes],
     }
+
+
+def _interval(interval: tuple[float, float] | None) -> dict[str, Any]:
+    return {"interval": interval, "interval_text": interval and span(interval)}

@@ -7,7 +7,8 @@ from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 from markupsafe import Markup, escape
 
 from kernlens.analysis.summary import ProfileSummary, Summary
-from kernlens.render import compare, document, numbers
+from kernlens.profile import Basis
+from kernlens.render import compare, document, numbers, simulated
 from kernlens.render import summary as render_summary
 from kernlens.render.terminal import harmless
 from kernlens.render.warnings import warnings_of
@@ -30,6 +31,7 @@ def template(ids: Container[str]) -> Template:
         "about": _about,
         "compare": compare,
         "document": document,
+        "events": _events,
         "isinstance": isinstance,
         "numbers": numbers,
         "warnings_of": warnings_of,
@@ -41,6 +43,13 @@ def _about(summary: ProfileSummary) -> Sequence[str | document.Span]:
     """Return what `kernlens summary` prints under an input's title."""
     opening = next(render_summary.blocks(Summary([summary], summary.options)))
     return opening.lines[1:] if isinstance(opening, document.Paragraph) else ()
+
+
+def _events(summary: ProfileSummary) -> document.Table | None:
+    """Return a simulated profile's totals, with their rates and meanings."""
+    if summary.metric.basis is not Basis.SIMULATED:
+        return None
+    return next(block for block in simulated.blocks(summary) if isinstance(block, document.Table))
 
 
 def _prose(text: str, ids: Container[str]) -> Markup:

@@ -8,6 +8,9 @@ from kernlens.analysis import simulated
 from kernlens.analysis.summary import ProfileSummary, SummaryRow
 from kernlens.profile import Basis, Function, Kernel, Metric, Site
 from kernlens.render import describe
+from kernlens.reproduce.benchdnn import Untranslatable, target_for, translate
+
+_USUAL_EVENTS = ("Ir", "D1mr", "D1mw", "DLmr", "DLmw", "Bcm")
 
 
 class _Column(NamedTuple):
@@ -16,6 +19,8 @@ class _Column(NamedTuple):
     """A name in `format` of numbers.js."""
     value: Callable[[SummaryRow], float | None]
     help: str | None = None
+    listed: bool = True
+    """If not, it shows only when a row is opened."""
 
 
 def table(summary: ProfileSummary, rows: Sequence[SummaryRow]) -> dict[str, Any]:
@@ -26,13 +31,16 @@ def table(summary: ProfileSummary, rows: Sequence[SummaryRow]) -> dict[str, Any]
         if position < 2 or any(column.value(row) for row in rows)
     ]
     return {
-        "columns": [{"title": c.title, "style": c.style, "help": c.help} for c in columns],
+        "columns": [
+            {"title": c.title, "style": c.style, "help": c.help, "listed": c.listed}
+            for c in columns
+        ],
         "sites": [
             named(row.site)
             | {
                 "values": [_short(column.value(row)) for column in columns],
                 "facts": [(name, value) for name, value in _facts(row.site) if value],
-                "commands": list(_commands(row.site)),
+                "commands": list(_commands(row.site, summary.profile.launches[0].version)),
                 "intensity": _intensity(summary, row),
             }
             for row in rows
@@ -69,7 +77,11 @@ def _columns(summary: ProfileSummary) -> Iterator[_Column]:
         yield _Column("GB/s", "amount", lambda row: row.rate(profile.metric)[1])
     elif main.basis is Basis.SAMPLED:
         yield _Column("samples", "count", lambda row: row.count)
-    yield from (_total(m, m.name.replace("_", " ")) for m in profile.metrics if m != main)
+    crowded = len(profile.metrics) > len(_USUAL_EVENTS)
+    for metric in profile.metrics:
+        if metric != main:
+            column = _total(metric, metric.name.replace("_", " "))
+            yield column._replace(listed=metric.name in _USUAL_EVENTS or not crowded)
 
 
 def _total(metric: Metric, title: str) -> _Column:
@@ -86,9 +98,16 @@ def _facts(site: Site) -> Iterator[tuple[str, str | None]]:
     yield from (("types", site.dtype), ("layouts", site.layout), ("fused", site.fusion))
 
 
-def _commands(site: Site) -> Iterator[dict[str, Any]]:
+def _commands(site: Site, version: str | None) -> Iterator[dict[str, Any]]:
     if not isinstance(site, Kernel) or site.primitive is None or site.line is None:
         return
+    try:
+        translation = translate(site.primitive, target_for(version))
+    except Untranslatable as reason:
+        yield {"name": "benchdnn", "text": None, "notes": [f"No command: {reason}."]}
+    else:
+        notes = [comment.removeprefix("# ") for comment in translation.comments]
+        yield {"name": "benchdnn", "text": translation.command("P"), "notes": notes}
     # The line and not the id: whoever gets the page may not have the log.
     yield {"name": "replay", "text": shlex.join(["kernlens", "replay", site.line]), "notes": []}
 

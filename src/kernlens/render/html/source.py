@@ -10,7 +10,7 @@ from kernlens.analysis.annotation import Annotation, Line, Listing
 from kernlens.analysis.sources import SourceSearch
 from kernlens.analysis.summary import ProfileSummary
 from kernlens.profile import Metric
-from kernlens.render.annotate import _highlighted as highlighted
+from kernlens.render.annotate import highlighted
 from kernlens.render.document import Span
 
 _FUNCTIONS = 30

@@ -57,13 +57,14 @@ function showBreakdown(profile) {
   function show(path, limit, focus) {
     const here = path.at(-1);
     const all = stepsUnder(here);
-    const steps = all.slice(0, limit);
+    const visible = (step, index) => index < 3 || limit > BREAKDOWN_ROWS || weight(step) > weight(all[0]) / 1000;
+    const steps = all.slice(0, limit).filter(visible);
     const rest = here.nodes.map((node, index) => {
       const total = steps.reduce((left, step) => left - (step.nodes[index]?.total ?? 0), node?.total ?? 0);
       return total > 1e-9 * node?.total ? { total } : null;
     });
     const others = { nodes: rest };
-    const showMore = all.length > limit ? () => show(path, 4 * limit, limit) : null;
+    const showMore = all.length > steps.length ? () => show(path, 4 * limit, steps.length) : null;
     const longest = Math.max(...[...steps, others].map(weight));
     const lines = steps.map((step) => line(step, nameAndId(step, path.length), longest, () => enter(path, step)));
     if (rest.some(Boolean) || showMore) lines.push(line(others, ["(the rest)"], longest, showMore));

@@ -1,7 +1,7 @@
 // The waterfall of where the difference went, and the ratios beside it.
 
 function rowHover(row, unit) {
-  const ratio = row.ratio && [format.ratio(row.ratio), row.interval && `(${intervalText(row)})`];
+  const ratio = row.ratio && [format.ratio(row.ratio), row.interval && `(${row.interval_text})`];
   const figures = [`${format.change(row.change, unit)} ${unit}`, ratio, row.verdict].flat().filter(Boolean);
   const lines = [`${row.name} ${row.id ?? ""}`, row.about, figures.join("  "), ...(row.changes ?? [])];
   return chartText(...lines.map((line) => shorten(line ?? "", 70)));
@@ -9,7 +9,7 @@ function rowHover(row, unit) {
 
 /** Fixed margins keep the rows of the two charts level. */
 function rowLayout(rows, width, labelled = true) {
-  const room = Math.round(width / 17);
+  const room = Math.round(width / (width > 500 ? 14 : 17));
   const label = (row) => chartText(shorten(row.name, room), shorten(row.about ?? "", room));
   return {
     height: 64 + 34 * rows.length,
@@ -61,7 +61,11 @@ function waterfall(rows, unit, width) {
 
 function ratios(rows, unit, width, labelled) {
   const reach = (row, end) => (row.interval ? Math.abs(row.interval[end] - row.ratio) : 0);
-  const ends = rows.flatMap((row) => [row.ratio, ...(row.interval ?? [])]).filter(Boolean).map(Math.log10);
+  // An interval that is over ten times wider than its ratio runs off the chart.
+  const ends = rows
+    .filter((row) => row.ratio)
+    .flatMap(({ ratio, interval }) => [ratio, ...(interval ?? []).map((end) => Math.min(Math.max(end, ratio / 10), ratio * 10))])
+    .map(Math.log10);
   const [low, high] = [Math.min(-0.05, ...ends), Math.max(0.05, ...ends)];
   const traces = rows.map((row, index) => {
     if (!row.ratio) return { mode: "text", x: [1], y: [index], text: [` ${row.verdict ?? ""}`], textposition: "middle right", hoverinfo: "skip" };
@@ -84,7 +88,7 @@ function ratios(rows, unit, width, labelled) {
   });
   const span = high - low;
   const xaxis = {
-    title: "ratio to the baseline (log scale)",
+    title: "ratio (log scale)",
     type: "log",
     range: [low - 0.08 * span, high + 0.2 * span],
     ticksuffix: "x",

@@ -36,9 +36,9 @@ function showDifference(comparison) {
       number(`change, ${unit}`, "number", (row) => row.change, (value) => format.change(value, unit)),
       number("ratio", "number.minor", (row) => row.ratio, (value, row) => [
         format.ratio(value),
-        row.interval && make("span.about", {}, intervalText(row)),
+        row.interval && make("span.about", {}, row.interval_text),
       ]),
-      { title: "verdict", kind: "word", value: (row) => row.verdict, cell: verdictBadge },
+      { title: "verdict", kind: "judged", value: (row) => row.verdict, cell: verdictBadge },
     ],
     more: (row) => [
       make("ul.changed", {}, row.changes.map((change) => make("li", {}, change))),
@@ -64,9 +64,7 @@ function chartedRows({ rows, total, row_count }) {
   return [...largest, ...(others ? [{ name: format.counted(others, "other"), change }] : []), total];
 }
 
-const intervalText = (row) => row.interval?.map(format.ratio).join(" to ");
-
 function verdictBadge({ verdict }) {
   const { mark, tone } = VERDICTS[verdict];
-  return make(`span.badge.${tone}`, {}, make("span", { "aria-hidden": true }, `${mark} `), verdict);
+  return make(`span.badge.${tone}`, {}, make("span", { "aria-hidden": true }, `${mark} `), make("span.word", {}, verdict));
 }

@@ -15,7 +15,7 @@ function make(spec, attributes = {}, ...children) {
 }
 
 function fill(element, ...children) {
-  element.replaceChildren(...children.flat(2).filter(Boolean));
+  element.replaceChildren(...children.flat(Infinity).filter(Boolean));
   return element;
 }
 

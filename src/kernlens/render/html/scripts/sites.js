@@ -6,9 +6,8 @@ function showSites(profile) {
   find("h2", root).textContent = find('nav a[href="#sites"]').textContent = title;
   find("#site-table > .note").textContent = profile.left_out ?? "";
   const largest = Math.max(...profile.sites.map((site) => site.values[0]));
-  const columns = profile.columns.map(({ title, help, style }, index) => ({
-    title,
-    help,
+  const columns = profile.columns.map(({ style, ...column }, index) => ({
+    ...column,
     kind: index < 2 ? "number" : "number.minor",
     value: (site) => site.values[index],
     cell: (site) => [
@@ -24,16 +23,19 @@ function showSites(profile) {
   return dataTable(find("#site-table"), {
     rows,
     noun: profile.noun,
-    columns: [nameColumn(profile.noun), ...columns],
+    columns: [nameColumn(profile.noun), ...columns.filter(({ listed }) => listed)],
     sortBy: 1,
     more: (site) => siteDetails(profile, site),
   });
 }
 
 function siteDetails(profile, site) {
-  const figures = profile.columns
-    .map(({ title, style }, index) => site.values[index] != null && [title, format[style](site.values[index])])
-    .filter(Boolean);
+  const figures = (inTable) =>
+    factList(
+      profile.columns.flatMap(({ title, style, listed }, index) =>
+        listed === inTable && site.values[index] != null ? [[title, format[style](site.values[index])]] : [],
+      ),
+    );
   const jump = (label, section, show) => {
     const onclick = () => {
       selectProfile(profile);
@@ -44,7 +46,7 @@ function siteDetails(profile, site) {
     return make("button.small", { onclick }, label);
   };
   return [
-    make("div.facts", {}, factList(site.facts), make("div.figures", {}, factList(figures))),
+    make("div.facts", {}, factList(site.facts), make("div.figures", {}, figures(true)), figures(false)),
     site.commands.map(commandBox),
     site.calls && jump("Show its calls", "#calls", showCalls),
     profile.source?.functions.some(({ id }) => id === site.id) && jump("Show its source", "#source", showSource),

@@ -16,7 +16,8 @@ function showSource(profile, id) {
     const rest = unplaced ? ` On no line: ${format.cost(unplaced, main.unit)} ${main.unit}.` : "";
     find("#source > .note").textContent = `${totals.join(", ")}. Shares are of the whole run.${rest}`;
     const hottest = Math.max(...files.flatMap(({ lines }) => lines.map(([, costs]) => costs[0])));
-    fill(find("#source .files"), files.map((file) => listing(file, metrics, hottest)));
+    const columns = metrics.map((metric, index) => ({ ...metric, index })).filter(({ index }) => !index || costs[index]);
+    fill(find("#source .files"), files.map((file) => listing(file, columns, hottest)));
     for (const box of document.querySelectorAll(".listing")) {
       box.scrollTop = (find(".hottest", box)?.offsetTop ?? 0) - box.clientHeight / 2;
     }
@@ -24,13 +25,13 @@ function showSource(profile, id) {
   choice.onchange();
 }
 
-function listing({ name, note, found, left_out, lines }, metrics, hottest) {
+function listing({ name, note, found, left_out, lines }, columns, hottest) {
   const kind = (index) => (index ? "number.minor" : "number");
-  const titles = metrics.map(({ unit, help }, index) => make(`th.${kind(index)}`, { colspan: 2, title: help }, unit));
+  const titles = columns.map(({ unit, help, index }) => make(`th.edge.${kind(index)}`, { colspan: 2, title: help }, unit));
   const rows = lines.map(([number, costs, code], at) => {
-    const figures = costs.map((cost, index) => [
-      make(`td.${kind(index)}`, {}, cost && format.cost(cost, metrics[index].unit)),
-      make(`td.dim.${kind(index)}`, {}, cost && format.percent(cost / metrics[index].total)),
+    const figures = columns.map(({ unit, total, index }) => [
+      make(`td.${kind(index)}`, {}, costs[index] && format.cost(costs[index], unit)),
+      make(`td.edge.dim.${kind(index)}`, {}, costs[index] && format.percent(costs[index] / total)),
     ]);
     const text = code.map(([text, style]) => make(`span.token-${style}`, {}, text));
     const row = make("tr", { style: `--heat-level:${costs[0] / hottest || 0}` }, figures,

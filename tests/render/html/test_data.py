@@ -1,0 +1,64 @@
+"""What the page holds: right in total, and bounded whatever the input's size."""
+
+import json
+import re
+from array import array
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from kernlens.analysis.comparison import CompareOptions
+from kernlens.analysis.sources import SourceSearch
+from kernlens.profile import EXEC_TIME, Calls, Kernel, Launch, Profile
+from kernlens.render.html import page, thinning, trees
+
+
+def data_in(html):
+    return re.search(r'<script type="application/json" id="data">(.*?)</script>', html)[1]
+
+
+@given(st.lists(st.floats(0, 1e6), min_size=1, max_size=300), st.integers(4, 40))
+def test_thinning_keeps_the_ends_and_the_extremes(values, limit):
+    kept = thinning.thin(np.array(values), limit)
+
+    assert len(kept) <= limit
+    assert {0, len(values) - 1, np.argmin(values), np.argmax(values)} <= set(kept)
+
+
+@given(
+    st.dictionaries(st.lists(st.sampled_from("abc"), min_size=1).map(tuple), st.integers(0, 99)),
+    st.integers(1, 30),
+)
+def test_each_node_of_a_cut_tree_keeps_all_the_cost_under_it(stacks, limit):
+    tree = trees.tree(stacks, limit)
+
+    prefixes = {stack[:end] for stack in stacks for end in range(1, len(stack) + 1)}
+    assert len(tree["nodes"]) == min(limit, len(prefixes))
+    path = ()
+    for depth, name, total in tree["nodes"]:
+        path = (*path[: depth - 1], tree["names"][name])
+        assert total == sum(cost for stack, cost in stacks.items() if stack[:depth] == path)
+
+
+def test_four_million_calls_of_many_kernels_stay_small_and_keep_their_spikes():
+    kernels = [Kernel(str(n), "matmul", shape=f"{n}x512:512x512", impl="brg") for n in range(2000)]
+    index = np.arange(4_000_000, dtype=np.int32) % len(kernels)
+    duration = np.random.default_rng(0).uniform(1, 1.1, len(index))
+    spikes = {101: 500.0, 977: 600.0, 1500: 700.0}
+    duration[[(call - 1) * len(kernels) + 7 for call in spikes]] = list(spikes.values())
+    columns = (array(a.dtype.char, a.tobytes()) for a in (index, duration, duration.cumsum()))
+    launch = Launch(calls=[Calls(kernels, *columns)])
+    for kernel, total in zip(kernels, np.bincount(index, duration).tolist(), strict=True):
+        launch.cost(EXEC_TIME, kernel).add_bulk(total, 2000)
+    profile = Profile("big", "onednn", [EXEC_TIME], [launch])
+
+    text = data_in(page.render(page.analyse([profile], CompareOptions(), SourceSearch())).decode())
+
+    assert len(text) < 3_000_000
+    (shown,) = json.loads(text)["profiles"]
+    calls = shown["sites"][0]["calls"]
+    assert spikes.items() <= set(zip(calls["number"], calls["ms"], strict=True))
+    assert shown["breakdown"]["nodes"][0][2] == pytest.approx(duration.sum())
+    assert "The other 1,000 hold" in shown["left_out"]
