@@ -15,7 +15,7 @@ from typing import NamedTuple
 from kernlens.cli import output
 from kernlens.errors import KernlensError
 from kernlens.profile import Detail, Profile
-from kernlens.readers.load import STDIN, label_of, load
+from kernlens.readers.load import STDIN, call_log_among, label_of, load
 from kernlens.readers.request import Request
 from kernlens.render.warnings import warnings_of
 
@@ -38,7 +38,9 @@ class Inputs:
 
     def load(self, detail: Detail = Detail.NONE) -> list[Profile]:
         """Return a profile for each label, and print its warnings."""
-        return [self._read(label, paths, detail) for label, paths in self.by_label().items()]
+        inputs = self.by_label()
+        log = call_log_among([Path(path) for paths in inputs.values() for path in paths])
+        return [self._read(label, paths, detail, log) for label, paths in inputs.items()]
 
     def load_one(self, detail: Detail = Detail.NONE) -> Profile:
         if len(labels := self.by_label()) > 1:
@@ -59,7 +61,7 @@ class Inputs:
                 f"{', '.join(inputs)}. For several launches a side, repeat a label: "
                 "-f old:a.log -f old:b.log -f new:c.log -f new:d.log."
             )
-        old = self._baseline_label(list(inputs), baseline, may_guess)
+        old = self.baseline_label(baseline, may_guess=may_guess)
         (new,) = set(inputs) - {old}
         return Pair(self._read(old, inputs[old], detail), self._read(new, inputs[new], detail))
 
@@ -81,7 +83,8 @@ class Inputs:
             inputs.setdefault(label, []).append(path)
         return inputs
 
-    def _baseline_label(self, labels: list[str], named: str | None, may_guess: bool) -> str:
+    def baseline_label(self, named: str | None, *, may_guess: bool = True) -> str:
+        labels = list(self.by_label())
         if named is not None:
             if named not in labels:
                 raise KernlensError(f"--baseline {named}: the labels are {' and '.join(labels)}.")
@@ -98,7 +101,9 @@ class Inputs:
             )
         return _split_label(self.labelled[-1])[0] or labels[-1]
 
-    def _read(self, label: str, paths: list[str], detail: Detail) -> Profile:
+    def _read(
+        self, label: str, paths: list[str], detail: Detail, call_log: Path | None = None
+    ) -> Profile:
         started = time.monotonic()
         with output.progress(f"Reading {label}") as advance, _stoppable(STDIN in paths) as stop:
 
@@ -113,6 +118,7 @@ class Inputs:
                 kernel_patterns=self.kernel_patterns,
                 progress=report,
                 stop=stop,
+                call_log=call_log,
             )
             profile = load(paths, label, request)
         warn_about([profile])

@@ -8,11 +8,12 @@ from typing import NamedTuple
 from kernlens.onednn import MalformedLine, Primitive, parse_primitive
 
 MARKER = re.compile(r"(?:onednn_graph|onednn|mkldnn|dnnl)_verbose,")
+_COMPONENTS = "primitive|graph|ukernel|common"
 _FRAME = re.compile(
     rf"(?P<marker>{MARKER.pattern})(?:v\d+,)?"
     r"(?:(?P<stamp>\d{1,20}(?:[.,]\d{1,12})?),)?"
-    r"(?:(?P<component>(?!exec,|create,|compile,|info,)[a-z_]+),(?=exec|create|compile|info,))?"
-    r"(?P<operation>[a-z_]+(?::[a-z_]*)?),"
+    rf"(?:(?P<component>{_COMPONENTS}|(?!exec,|info,)[a-z_]+(?=,exec,|,create[:,]|,info,)),)?"
+    rf"(?!(?:{_COMPONENTS}),)(?P<operation>[a-z_]+(?::[a-z_]*)?),"
 )
 # Text may follow the time, as when a user points at it. It must not look like more of the record,
 # or like the dots of one that was shortened.
@@ -126,7 +127,8 @@ def _split_by_template(fields: list[str], template: tuple[str, ...]) -> tuple[st
     time = _TIME.match(named.pop("exec_time", ""))
     if time is None or not named.keys() >= set(_COLUMNS):
         raise MalformedLine("its fields are not those of the log's template")
-    body = ",".join([*(named.pop(column) for column in _COLUMNS), *named.values()])
+    known = [named.pop(column) for column in _COLUMNS]
+    body = ",".join([*known, *(f"{column}:{value}" for column, value in named.items())])
     return body, time[1], _parse_cached(body)
 
 

@@ -1,7 +1,7 @@
 """Where a log reader books its records, until they become a Profile."""
 
 from collections.abc import Callable
-from enum import Enum, auto
+from enum import IntEnum, auto
 
 from kernlens import limits
 from kernlens.errors import KernlensError
@@ -22,7 +22,7 @@ from kernlens.readers.request import Request
 from kernlens.readers.tally import PlainTally, Tally
 
 
-class Account(Enum):
+class Account(IntEnum):
     EXEC = auto()
     CREATE = auto()
     CACHE_MISS = auto()
@@ -38,10 +38,12 @@ class Ledger:
         self.tally: Tally = PlainTally(self.keep_calls)
         self.launch = Launch()
         self.losses = Losses()
-        self.warnings: list[str] = []
+        self._warnings: dict[str, str] = {}
+        self._uncounted: list[int] = []
         self._format = format
         self._kernels: dict[str, Kernel] = {}
         self._slots: dict[tuple[Account, str], int] = {}
+        self._first_lines: list[int] = []
 
     def kernel(self, key: str, describe: Callable[[], Kernel]) -> Kernel:
         if (kernel := self._kernels.get(key)) is None:
@@ -53,13 +55,24 @@ class Ledger:
             kernel = self._kernels[key] = describe()
         return kernel
 
-    def slot(self, account: Account, key: str, describe: Callable[[], Kernel]) -> int:
+    def slot(self, line: int, account: Account, key: str, describe: Callable[[], Kernel]) -> int:
         """Return the number under which the tally keeps this kernel's records of one kind."""
-        if (slot := self._slots.get((account, key))) is None:
-            if account is Account.EXEC:  # it is known by its first call, not by its creation
+        slot = self._slots.setdefault((account, key), len(self._slots))
+        if slot == len(self._first_lines):
+            self._first_lines.append(line)
+        # A kernel shows its first call, though its creation comes earlier, and though a block's
+        # mended lines are booked after its clean ones.
+        if line <= self._first_lines[slot]:
+            self._first_lines[slot] = line
+            if account is Account.EXEC:
                 self._kernels.pop(key, None)
-            slot = self._slots[account, self.kernel(key, describe).key] = len(self._slots)
+            self.kernel(key, describe)
         return slot
+
+    def add_call(
+        self, line: int, account: Account, key: str, describe: Callable[[], Kernel], time_ms: float
+    ) -> None:
+        self.tally.add(line, self.slot(line, account, key, describe), time_ms, None)
 
     def add_row(self, kernel: Kernel, total_ms: float, calls: int) -> None:
         """Book a table's row, whose single calls are unknown."""
@@ -70,6 +83,17 @@ class Ledger:
     def lose(self, line: int, reason: str) -> None:
         self.losses.add(self.source, line, reason)
 
+    def lose_uncounted(self, line: int) -> None:
+        """Note a damaged record that is no execution, and so leaves the total whole."""
+        self._uncounted.append(line)
+
+    def warn_once(self, topic: str, message: str) -> None:
+        self._warnings.setdefault(topic, f"{self.source}: {message}")
+
+    @property
+    def has_kernel_calls(self) -> bool:
+        return any(account is Account.EXEC for account, _ in self._slots)
+
     @property
     def has_records(self) -> bool:
         return bool(self._slots or self.launch.costs)
@@ -79,9 +103,10 @@ class Ledger:
         self.tally.clear()
         self.launch.costs.clear()
         self.losses = Losses()
-        self.warnings.clear()
+        self._uncounted.clear()
         self._kernels.clear()
         self._slots.clear()
+        self._first_lines.clear()
 
     def finish(self) -> Profile | None:
         books: dict[Account, dict[Site, Cost]] = {account: {} for account in Account}
@@ -102,7 +127,18 @@ class Ledger:
         if self.keep_calls and books[counted]:
             launch.calls = [self._calls(counted, books[counted])]
         metrics: list[Metric] = [EXEC_TIME, *[CREATE_TIME] * (CREATE_TIME in launch.costs)]
-        return Profile("", self._format, metrics, [launch], self.losses, self.warnings)
+        self._add_warnings()
+        return Profile("", self._format, metrics, [launch], self.losses, [*self._warnings.values()])
+
+    def _add_warnings(self) -> None:
+        if EXEC_TIME not in self.launch.costs:
+            self.warn_once("no calls", "it has creations but no execution. Level 2 logs both.")
+        if self._uncounted:
+            self.warn_once(
+                "uncounted",
+                f"damaged records that are not executions were left out: {len(self._uncounted):,}, "
+                f"the first on line {self._uncounted[0]}. The execution time is whole.",
+            )
 
     def _book_creation(self, books: dict[Account, dict[Site, Cost]]) -> None:
         creations = [books[Account.CACHE_MISS], books[Account.CREATE]]

@@ -1,7 +1,9 @@
 """From paths to one Profile: files, globs, folders of ranks, and recordings."""
 
+import contextlib
 import glob
 import os
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -15,6 +17,8 @@ from kernlens.readers.source import Source
 from kernlens.readers.table import FILE_FORMATS, FORMAT_NAMES, Format, file_reader
 
 STDIN = "-"
+_MOST_BESIDE_A_LOG = 4
+_STAMPED_CALL = re.compile(rb"_verbose,(?:v\d+,)?\d+\.\d+,(?:primitive,)?exec,")
 
 
 def label_of(path: str) -> str:
@@ -52,12 +56,30 @@ def read_ranks(paths: Sequence[Path], request: Request) -> Profile:
         if len(skipped) == len(paths):
             raise KernlensError(f"None of {len(paths)} files can be read. The first: {skipped[0]}")
 
-    quiet = replace(request, progress=None)
-    profile = as_ranks(found(_read_rank(path, quiet) for path in paths))
+    from kernlens.readers.parallel import ordered_map
+
+    each = replace(request, progress=None, call_log=request.call_log or call_log_among(paths))
+    try:
+        profile = as_ranks(found(ordered_map(lambda path: _read_rank(path, each), paths)))
+    except BaseException:
+        request.stop.set()  # or the other threads would read their files to the end
+        raise
     if skipped:
         names = ", ".join(error.name for error in skipped[:5]) + ", ..." * (len(skipped) > 5)
         profile.warnings.append(f"No records in {len(skipped)} of {len(paths)} files: {names}.")
     return profile
+
+
+def call_log_among(paths: Sequence[Path]) -> Path | None:
+    """Return the one oneDNN log with timestamps among a few files: it gives samples shapes."""
+    if not 1 < len(paths) <= _MOST_BESIDE_A_LOG:
+        return None
+    logs = []
+    for path in filter(os.path.isfile, paths):
+        with contextlib.suppress(KernlensError), Source(path, Request()) as source:
+            if _STAMPED_CALL.search(source.head):
+                logs.append(path)
+    return logs[0] if len(logs) == 1 else None
 
 
 def read_file(path: Path | None, request: Request) -> Profile:
@@ -144,9 +166,6 @@ def _file_format(source: Source, request: Request) -> Format | None:
         return next((entry for entry in FILE_FORMATS if entry.name == request.format), None)
     for entry in FILE_FORMATS:
         hinted = any(hint in source.head for hint in entry.hints)
-        try:
-            if hinted and file_reader(entry).detect(source.head):
-                return entry
-        except ImportError:
-            continue
+        if hinted and file_reader(entry).detect(source.head):
+            return entry
     return None

@@ -63,8 +63,9 @@ class RecordReader(LogReader, Generic[T]):
     def finish(self) -> Profile | None:
         if doubts := self.assembler.doubts:
             more = f" (and {len(doubts) - 1:,} more)" * (len(doubts) > 1)
-            self.ledger.warnings.append(
-                f"{self.ledger.source} line {doubts[0]}{more} seems wrapped inside its last "
-                "number, so the digits on the next line were joined to it."
+            self.ledger.warn_once(
+                "wrapped",
+                f"line {doubts[0]}{more} seems wrapped inside its last number, so the digits on "
+                "the next line were joined to it.",
             )
         return super().finish()

@@ -66,5 +66,6 @@ def _like(example: str) -> re.Pattern[str]:
     words = [re.escape(word).replace("0", r"\d+") for word in example.split()]
     if not words:
         return re.compile(re.escape(example))
-    end = r"(?:\s|$)" * (len(example) - len(example.rstrip()) > 0)
+    end = r"(?:\s|$)" if words[-1][-1].isalnum() or words[-1].endswith("d+") else r"\s?"
+    end *= example[-1].isspace()
     return re.compile(r"\s*" + r"\s+".join(words) + end)

@@ -33,7 +33,7 @@ class FastPath:
 
     def take(self, block: bytes, found: Scan, first_line: int) -> list[tuple[int, bytes]]:
         """Book the block's records, and return the lines that needed a closer look."""
-        slots = self._slots_of(block, found)[found.codes]
+        slots = self._slots_of(block, found, first_line)[found.codes]
         sure = np.zeros(len(found.lengths), bool)
         sure[found.lines] = slots != _UNSURE
         sure &= ~self._may_go_on(found)
@@ -64,19 +64,20 @@ class FastPath:
         doubtful[:-1] &= found.lengths[:-1] >= assembler.widest
         return doubtful
 
-    def _slots_of(self, block: bytes, found: Scan) -> NDArray[np.int64]:
+    def _slots_of(self, block: bytes, found: Scan, first_line: int) -> NDArray[np.int64]:
         known = self._slots.setdefault(found.opening, {})
         slots = [known.get(key) for key in found.keys]
         for index in [index for index, slot in enumerate(slots) if slot is None]:
-            start = int(found.starts[found.key_lines[index]])
-            text = block[start : start + int(found.lengths[found.key_lines[index]])]
+            line = found.key_lines.item(index)
+            start = found.starts.item(line)
+            text = block[block.find(found.opening, start) : start + found.lengths.item(line)]
             key = found.keys[index]
-            slot = slots[index] = self._slot(key, text[text.find(found.opening) :])
+            slot = slots[index] = self._slot(first_line + line, key, text)
             if slot >= 0 or (slot == _UNCOUNTED and len(known) < _MOST_UNCOUNTED_KEYS):
                 known[key] = slot
         return np.array(slots, np.int64)
 
-    def _slot(self, key: bytes, raw: bytes) -> int:
+    def _slot(self, number: int, key: bytes, raw: bytes) -> int:
         text = raw.decode(errors="replace")
         if (
             not text.isascii()
@@ -94,4 +95,4 @@ class FastPath:
         # More fields than usual are decimal commas or a future version's, which need the template.
         ordinary = line.primitive is None or line.body.count(",") < 8
         whole = line.text == text and key.endswith(line.body.encode())
-        return self._reader.slot(line) if ordinary and whole else _UNSURE
+        return self._reader.slot(number, line) if ordinary and whole else _UNSURE

@@ -1,6 +1,7 @@
 """oneDNN's verbose log, from MKL-DNN 0.13 on. It times each call, and nothing between them."""
 
 import re
+from collections.abc import Callable
 
 from kernlens.onednn import MalformedLine
 from kernlens.onednn.line import MARKER, Line, is_timed, kind_of_stump, parse_line
@@ -17,10 +18,10 @@ _RUNTIME = re.compile(r"cpu,runtime:([^,]+)(?:,nthr:(\d{1,6}))?")
 _ISA = re.compile(r"(?:cpu,isa:|Detected ISA is ?)(.+)")
 _ISA_WORDS = re.compile(
     r"(?:(?:Intel(?:\(R\))?|A[VM]X[\w.-]*|SSE[\d.]*|DL|Deep|Learning|Boost|b?float\d+|8-bit|integer"
-    r"|with|and|support|Advanced|Vector|[Ee]xtensions|512)(?:[ ,()]+|$))+"
+    r"|with|and|support|Advanced|Vector|[Ee]xtensions|\d+)(?:[ ,()]+|$))+"
 )
 _TEMPLATE = re.compile(
-    r"(?:prim_)?template:(?:timestamp,)?operation,(engine,primitive,.*exec_time.*)"
+    r"(?:prim_)?template:(?:timestamp,)?operation,(engine,primitive,(?:\w+,)*exec_time(?:,\w+)*)"
 )
 _SOURCE_LINE = re.compile(r"(.*),[^,]*\.\w+:\d+")
 _MOST_DISPATCHES = 5000
@@ -32,14 +33,14 @@ class Reader(RecordReader[Line]):
     format = "onednn"
 
     def __init__(self, source: str, request: Request) -> None:
-        super().__init__(source, request, Grammar(MARKER, self._parse, space_between, _goes_on))
+        super().__init__(source, request, _grammar(self._parse))
         self.untimed = 0
         self._template: tuple[str, ...] = ()
         self._headers = 0
         self._dispatches: dict[Dispatch, None] = {}
-        self._lost_others: list[tuple[int, bool]] = []
+        self._lost_partitions: list[tuple[int, str]] = []
 
-    def slot(self, line: Line) -> int:
+    def slot(self, number: int, line: Line) -> int:
         key = kernel_key(line.body)
 
         def describe() -> Kernel:
@@ -47,11 +48,12 @@ class Reader(RecordReader[Line]):
                 return partition_kernel(key, line.text)
             return primitive_kernel(key, line.primitive, line.text)
 
-        return self.ledger.slot(_account(line), key, describe)
+        return self.ledger.slot(number, _account(line), key, describe)
 
     def take(self, number: int, record: Line) -> None:
         if record.time_ms is not None:
-            self.ledger.tally.add(number, self.slot(record), record.time_ms, record.start_ms)
+            slot = self.slot(number, record)
+            self.ledger.tally.add(number, slot, record.time_ms, record.start_ms)
             return
         self.untimed += 1
         if record.operation == "info":
@@ -61,41 +63,27 @@ class Reader(RecordReader[Line]):
 
     def take_stump(self, number: int, stump: Stump) -> None:
         component, operation = kind_of_stump(stump.text) or ("", "")
-        if operation == "exec" and component != "graph":
+        if operation == "exec" and component == "graph":
+            self._lost_partitions.append((number, stump.reason))
+        elif operation == "exec":
             self.ledger.lose(number, stump.reason)
         elif is_timed(operation):
-            self._lost_others.append((number, operation == "exec"))
+            self.ledger.lose_uncounted(number)
 
     def restart(self) -> None:
         super().restart()
-        self._lost_others.clear()
+        self._lost_partitions.clear()
 
     def finish(self) -> Profile | None:
-        launch = self.ledger.launch
-        launch.processes = max(self._headers, 1)
-        launch.dispatches = list(self._dispatches)
-        if (profile := super().finish()) is None:
-            return None
-        self._report_other_losses(profile)
-        if not profile.calls:
-            profile.warnings.append(
-                f"{self.ledger.source} has creations but no execution. ONEDNN_VERBOSE=2 logs both."
-            )
-        return profile
-
-    def _report_other_losses(self, profile: Profile) -> None:
-        graph_only = not any(getattr(site, "primitive", None) for site in profile.pooled())
-        others = []
-        for number, is_execution in self._lost_others:
-            if is_execution and graph_only:
-                self.ledger.lose(number, "it ends before its time")
+        self.ledger.launch.processes = max(self._headers, 1)
+        self.ledger.launch.dispatches = list(self._dispatches)
+        partitions_count = not self.ledger.has_kernel_calls
+        for number, reason in self._lost_partitions:
+            if partitions_count:
+                self.ledger.lose(number, reason)
             else:
-                others.append(number)
-        if others:
-            profile.warnings.append(
-                f"{self.ledger.source}: damaged creation or graph records left out: "
-                f"{len(others):,}, the first on line {others[0]}. The execution time is whole."
-            )
+                self.ledger.lose_uncounted(number)
+        return super().finish()
 
     def _parse(self, text: str) -> Line:
         line = parse_line(text, self._template)
@@ -123,11 +111,16 @@ class Reader(RecordReader[Line]):
         known = getattr(self.ledger.launch, fact)
         if known is None:
             setattr(self.ledger.launch, fact, value)
-        elif known != value and not any(plural in text for text in self.ledger.warnings):
-            self.ledger.warnings.append(
-                f"{self.ledger.source} has headers with different {plural}, {known} and {value}. "
-                "Their calls are added together, and the first is shown."
+        elif known != value:
+            self.ledger.warn_once(
+                fact,
+                f"its headers give different {plural}, {known} and {value}. "
+                "The calls of both are added together, and the first is shown.",
             )
+
+
+def _grammar(parse: Callable[[str], Line]) -> Grammar[Line]:
+    return Grammar(MARKER, parse, space_between, _goes_on, ends_in_a_number=True)
 
 
 def _account(line: Line) -> Account:
@@ -150,8 +143,10 @@ def _goes_on(line: Line, following: str, fit: Fit) -> bool:
         return _LIKELY_DIGITS <= digits <= _MOST_DIGITS or "e" in following
     if line.operation != "info":
         return False
-    is_isa = _ISA.match(line.body) and _ISA_WORDS.fullmatch(following.lstrip("("))
-    return fit is Fit.FULL or bool(is_isa)
+    if fit is Fit.FULL:
+        return True
+    words = following.lstrip("(")
+    return bool(_ISA.match(line.body) and not words.isdigit() and _ISA_WORDS.fullmatch(words[:300]))
 
 
 def _dispatch(body: str) -> Dispatch:

@@ -38,6 +38,8 @@ class Grammar(Generic[T]):
     """Whether a space must have stood at a line break: copying from a terminal drops it."""
     goes_on: Callable[[T, str, Fit], bool] = lambda record, line, fit: False
     """Whether the next line is more of a record that looks whole, such as more of its time."""
+    ends_in_a_number: bool = False
+    """Then any number that the program prints could pass for the end of a stump."""
 
 
 class Stump(NamedTuple):
@@ -147,43 +149,46 @@ class Assembler(Generic[T]):
                     record = self._grammar.parse(text)
                 except ValueError:
                     continue
-                if self._borrows_a_number(pieces[used - 2], pieces[used - 1], entry.first.width):
+                if self._borrows_a_number(pieces[used - 2], pieces[used - 1]):
                     return stump, stump.text, 1
                 self.widths.update(piece.width for piece in pieces[: used - 1])
                 return record, text, used
         return stump, stump.text, 1
 
-    def _borrows_a_number(self, left: _Piece, right: _Piece, first_width: int) -> bool:
+    def _borrows_a_number(self, left: _Piece, right: _Piece) -> bool:
         """Whether a record that lost its time would take a number that the program printed."""
-        if not left.text.endswith(",") or "," in right.text or not right.text[0].isdigit():
+        lost_its_time = self._grammar.ends_in_a_number and left.text.endswith(",")
+        if not lost_its_time or "," in right.text:
             return False
-        full = left.width in self.widths or left.width >= min(self.widest, first_width)
-        wrapped = full and (left.width in self.widths or first_width >= self.widest - 1)
+        wrapped = left.width in self.widths or left.width >= self.widest
         return not (wrapped and NUMBER_TAIL.fullmatch(right.text.strip()))
 
     def _joins(self, pieces: list[_Piece]) -> Iterable[str]:
         """Return the likely ways to join: cut at a column, less trailing spaces, or at words."""
         texts = [piece.text for piece in pieces]
-        width = max(piece.width for piece in pieces)
         by_sense = by_width = texts[0]
         for index, text in enumerate(texts[1:], 1):
             space = self._grammar.space_between(by_sense, "".join(texts[index:]))
             by_sense += " " * space + text
-            by_width += " " * (space or pieces[index - 1].width == width - 1) + text
-        return dict.fromkeys([by_sense, by_width, " ".join(text.strip() for text in texts)])
+            by_width += " " * (space or pieces[index - 1].width == self.widest - 1) + text
+        return dict.fromkeys([by_width, by_sense, " ".join(text.strip() for text in texts)])
 
     def _extended(self, entry: _Entry, record: T, text: str, used: int) -> T:
         pieces = entry.pieces()
         for left, right in zip(pieces[used - 1 :], pieces[used:], strict=False):
-            fit = self._fit(left.width)
+            digits = NUMBER_TAIL.fullmatch(right.text.strip())
+            # A line is one short of full if the space at its end was trimmed.
+            fit = (
+                Fit.FULL if not digits and left.width + 1 in self.widths else self._fit(left.width)
+            )
             if not self._grammar.goes_on(record, right.text, fit):
                 break
-            text += " " * (fit is Fit.SHORT) + right.text
+            text += " " * (left.width < self.widest and not digits) + right.text
             try:
                 record = self._grammar.parse(text)
             except ValueError:
                 continue
-            if fit is Fit.LONGEST and NUMBER_TAIL.fullmatch(right.text.strip()):
+            if fit is Fit.LONGEST and digits:
                 self.doubts.append(entry.number)
         return record
 

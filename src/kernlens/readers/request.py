@@ -4,6 +4,7 @@ import re
 import threading
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from kernlens.profile import Detail
@@ -19,5 +20,7 @@ class Request:
     """Called with the bytes read so far and, if known, the bytes in all."""
     stop: threading.Event = field(default_factory=threading.Event)
     """Once set, the input counts as ended."""
+    call_log: Path | None = None
+    """A oneDNN log with timestamps, given beside samples that may be of the same process."""
     recorded: Mapping[str, Any] | None = None
     """For a file in a recording, its launch's entry in run.json. It may come from a stranger."""

@@ -20,6 +20,7 @@ _TIME_BYTES, _STAMP_BYTES = 16, 24
 _NUMBER = r"^\d+(\.\d+)?(e[-+]\d\d)?$"
 _LONGEST_TIME = 1e12
 _GUESSES = 4
+_IS_POINT_OR_COMMA = np.isin(np.arange(256), list(b".,"))
 
 
 class Scan(NamedTuple):
@@ -66,6 +67,7 @@ def scan(block: bytes, opening: re.Pattern[bytes], hint: bytes, read_stamps: boo
     commas = finishes - 1 - (tails[:, ::-1] == _COMMA).argmax(axis=1)
     good = (data[commas] == _COMMA) & (commas > begins) & (finishes >= _TIME_BYTES)
     good &= _digit_at(data, commas + 1) & _digit_at(data, finishes - 1)
+    good &= _digit_at(data, finishes - 2) | _IS_POINT_OR_COMMA[data[finishes - 2]]  # not `1e-0`
     key_starts = _after_stamp(block, data, begins)
     good &= (key_starts >= begins) & (key_starts < commas)
     lines, begins, key_starts = lines[good], begins[good], key_starts[good]

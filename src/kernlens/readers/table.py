@@ -35,10 +35,10 @@ FILE_FORMATS = (
 # These are lines among a program's other output, and can share a file.
 LOG_FORMATS = (
     Format("onednn", "onednn_log", (b"_ver", b"bose,")),
-    Format("zendnn", "zendnn", (b"zendnn_primitive_",)),
-    Format("mkl", "mkl", (b"MKL_VERBOSE",)),
-    Format("ggml-vulkan", "ggml_vulkan", (b"Vulkan Timings",)),
-    Format("openvino", "openvino", (b"layerType",)),
+    Format("zendnn", "zendnn", (b"zendnn",)),
+    Format("mkl", "mkl", (b"VERBOSE ",)),
+    Format("ggml-vulkan", "ggml_vulkan", (b"Vulkan Timings", b" us\n", b" us\r", b" us = ")),
+    Format("openvino", "openvino", (b"layerType", b"realTime")),
     Format("torch-table", "torch_table", (b"Self CPU",)),
 )
 FORMAT_NAMES = tuple(entry.name for entry in LOG_FORMATS + FILE_FORMATS)

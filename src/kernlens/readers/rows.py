@@ -1,0 +1,54 @@
+"""Rejoins the wrapped rows of a printed table, which have no marker to start them."""
+
+import re
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+_MOST_PIECES = 24
+_LONGEST_ROW = 4000
+
+
+class TableLine(NamedTuple):
+    number: int
+    text: str
+    """Cleaned, and without its prefix."""
+    width: int
+    """With its prefix."""
+
+
+def rejoined(
+    lines: Sequence[TableLine], pattern: re.Pattern[str], padding: int = 1
+) -> Iterator[tuple[TableLine, re.Match[str] | None]]:
+    """Yield each row with its first line, and each other line with None.
+
+    `padding` is the longest run of spaces in a row: wrapping can drop one at a break.
+    """
+    width = max((line.width for line in lines), default=0)
+    start = 0
+    while start < len(lines):
+        row, used = _longest_row(
+            lines[start : start + _MOST_PIECES], pattern, width - padding, width
+        )
+        yield lines[start], row
+        start += used
+
+
+def _longest_row(
+    lines: Sequence[TableLine], pattern: re.Pattern[str], room: int, width: int
+) -> tuple[re.Match[str] | None, int]:
+    text = lines[0].text
+    row, used = pattern.search(text, 0, _LONGEST_ROW), 1
+    for count, (left, right) in enumerate(pairwise(lines), 2):
+        word = right.text.partition(" ")[0]
+        if left.width + len(word) < room or len(text) > _LONGEST_ROW:
+            break  # the word would have fitted, so the line was not wrapped
+        # A line cut at a column is full. A shorter one was broken at a space, now lost.
+        text += " " * (left.width < width) + right.text
+        longer = pattern.search(text, 0, _LONGEST_ROW)
+        if longer is None or (row and longer.end() <= row.end()):
+            continue
+        if longer.start() >= len(lines[0].text):
+            break
+        row, used = longer, count
+    return row, used
