@@ -1,11 +1,14 @@
 """One side of a comparison: its costs in the compared metric, in all and launch by launch."""
 
 from collections.abc import Sequence
+from functools import cached_property
 
 from kernlens.analysis.comparable import Measured
 from kernlens.analysis.comparison import Amount, Side
 from kernlens.analysis.run_length import Counts, run_length
 from kernlens.profile import Basis, Cost, Site
+
+_NOTHING = Cost()
 
 
 class Ledger:
@@ -14,22 +17,18 @@ class Ledger:
         self.basis = self.metric.basis
         self.costs = self.profile.pooled(self.metric)
         if self.basis is Basis.SIMULATED:  # a function that ran with no miss was not removed
-            self.costs = dict.fromkeys(self.profile.pooled(), Cost()) | self.costs
+            self.costs = dict.fromkeys(self.profile.pooled(), _NOTHING) | self.costs
         self.tables = [launch.costs.get(self.metric, {}) for launch in self.profile.launches]
 
     def costliest_first(self) -> list[Site]:
         return [site for site, _ in sorted(self.costs.items(), key=lambda item: -item[1].total)]
 
-    def cost(self, sites: Sequence[Site]) -> Cost:
-        if len(sites) == 1:
-            return self.costs[sites[0]]
-        return Cost.pooled(self.costs[site] for site in sites)
-
     def calls(self, sites: Sequence[Site]) -> float:
-        return self.profile.per_launch(self.cost(sites).count)
+        return self.profile.per_launch(sum(self.costs[site].count for site in sites))
 
     def amount(self, sites: Sequence[Site]) -> Amount:
-        cost, per_launch = self.cost(sites), self.profile.per_launch
+        costs, per_launch = [self.costs[site] for site in sites], self.profile.per_launch
+        cost = costs[0] if len(costs) == 1 else Cost.pooled(costs)
         if self.basis is not Basis.TIMED:
             return Amount(None, per_launch(cost.total))
         return Amount(per_launch(cost.count), per_launch(cost.total), cost.best)
@@ -38,26 +37,30 @@ class Ledger:
         profile = self.profile
         return Side(profile.label, profile.format, self.metric, len(self.tables), total, scale)
 
-    def lengths(self) -> list[float]:
-        """Return how long each launch ran, next to the first; some programs run for a set time."""
-        if self.basis is not Basis.TIMED:
-            return [1.0] * len(self.tables)
-        return [
-            run_length(
-                [
-                    Counts(cost.count, table[site].count, site.op == "reorder")
-                    for site, cost in self.tables[0].items()
-                    if site in table
-                ]
-            ).factor
-            for table in self.tables
-        ]
-
-    def sample(self, sites: Sequence[Site], mean: float, lengths: list[float]) -> list[float]:
-        """Return the cost in each launch, as if all were as long as the mean one."""
-        costs = [[table[site] for site in sites if site in table] for table in self.tables]
-        values = [sum(cost.total for cost in found) for found in costs]
-        if len({sum(cost.count for cost in found) for found in costs}) > 1:
-            values = [value / length for value, length in zip(values, lengths, strict=True)]
+    def sample(self, sites: Sequence[Site], mean: float) -> list[float]:
+        """Return the cost in each launch, as if all were equally long, scaled to this mean."""
+        if len(sites) == 1:
+            costs = [table.get(sites[0], _NOTHING) for table in self.tables]
+        else:
+            costs = [Cost.pooled(table.get(s, _NOTHING) for s in sites) for table in self.tables]
+        values = [cost.total for cost in costs]
+        if self._lengths and len({cost.count for cost in costs}) > 1:
+            values = [value / length for value, length in zip(values, self._lengths, strict=True)]
         scale = mean * len(values) / total if (total := sum(values)) else 0
         return [value * scale for value in values]
+
+    @cached_property
+    def _lengths(self) -> list[float] | None:
+        """How long each launch ran, next to the first: some programs run for a set time."""
+        calls = {sum(cost.count for cost in table.values()) for table in self.tables}
+        if self.basis is not Basis.TIMED or len(calls) == 1:
+            return None
+        return [_length(self.tables[0], table) for table in self.tables]
+
+
+def _length(first: dict[Site, Cost], other: dict[Site, Cost]) -> float:
+    counts = [
+        Counts(cost.count, other.get(site, _NOTHING).count, site.op == "reorder")
+        for site, cost in first.items()
+    ]
+    return run_length(counts).factor

@@ -45,9 +45,10 @@ def _is_paired(entry: Entry) -> bool:
 
 def _by_threshold(comparison: Comparison) -> None:
     entries, thresh = comparison.entries, comparison.thresh
-    for entry in filter(_is_paired, entries):
-        entry.verdict = _by_calls(*_alike(entry), thresh)
     pairs = [_alike(entry) for entry in entries]
+    for entry, (old, new) in zip(entries, pairs, strict=True):
+        if _is_paired(entry):
+            entry.verdict = _by_calls(old, new, thresh)
     at_best = [sum(_at_best(pair[side]) for pair in pairs) for side in (0, 1)]
     comparison.verdict = _agreed(
         passed(comparison.baseline.total, comparison.candidate.total, thresh),
@@ -90,11 +91,10 @@ def _agreed(first: Verdict, second: Verdict) -> Verdict:
 def _by_launches(comparison: Comparison, old: Ledger, new: Ledger) -> None:
     risk, thresh = comparison.options.risk, comparison.thresh
     smallest = round(thresh - 1, 12)
-    old_lengths, new_lengths = old.lengths(), new.lengths()
     samples = [
         (
-            old.sample(entry.baseline_sites, entry.baseline.total, old_lengths),
-            new.sample(entry.candidate_sites, entry.candidate.total, new_lengths),
+            old.sample(entry.baseline_sites, entry.baseline.total),
+            new.sample(entry.candidate_sites, entry.candidate.total),
         )
         for entry in comparison.entries
     ]

@@ -56,9 +56,11 @@ def headline(comparison: Comparison) -> str:
     text = f"{old} -> {new} {unit}"
     if exact and not comparison.difference:
         return f"Equal: {text}."
-    if (factor := comparison.total_ratio) is not None:
-        text += f", {signed(comparison, comparison.difference)} ({factor - 1:+.2%})" * exact
-        text += f", {ratio(factor)}" * (not exact)
+    if (factor := comparison.total_ratio) is not None and exact:
+        digits = 2 if abs(factor - 1) >= 0.001 else 4
+        text += f", {signed(comparison, comparison.difference)} ({factor - 1:+,.{digits}%})"
+    elif factor is not None:
+        text += f", {ratio(factor)}"
     if comparison.interval:
         text += f" (95% interval {span(comparison.interval)})"
     if exact and not comparison.replicated and comparison.verdict is Verdict.SAME:
@@ -168,7 +170,7 @@ def _certainty(comparison: Comparison) -> Iterator[Span]:
         return
     judged = "totals"
     if comparison.noun == "kernel":
-        timed_singly = any(entry.best_ratio is not None for entry in comparison.entries)
+        timed_singly = any(entry.candidate.best is not None for entry in comparison.entries)
         judged = "fastest and mean calls" if timed_singly else "mean calls"
     yield Span(
         f"Unreplicated: with one launch, {judged} are judged against {thresh}, and noise can "

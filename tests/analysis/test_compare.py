@@ -1,0 +1,334 @@
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from made_up import conv_line, kernel, reorder_line, sampled, timed
+
+import kernlens
+from kernlens.analysis.compare import CompareOptions, compare
+from kernlens.analysis.selection import Selection
+from kernlens.errors import KernlensError
+from kernlens.profile import Function
+from kernlens.render import markdown, terminal
+from kernlens.render.compare import blocks
+
+A, B, C, D = (kernel(shape) for shape in "abcd")
+REORDER = kernel("r", op="reorder")
+
+
+def verdicts(comparison):
+    return {entry.site.shape: entry.verdict for entry in comparison.entries}
+
+
+@pytest.fixture
+def logs(tmp_path):
+    def compare_logs(old, new, **options):
+        profiles = []
+        for name, text in (("old", old), ("new", new)):
+            (tmp_path / name).write_text(text)
+            profiles.append(kernlens.load(tmp_path / name))
+        return compare(*profiles, CompareOptions(**options))
+
+    return compare_logs
+
+
+@pytest.mark.parametrize(
+    ("calls", "verdict"),
+    [
+        ([2, 2, 2], "worse"),
+        ([0.5, 0.5, 0.5], "better"),
+        ([1, 1, 9], "inconclusive"),  # a spike moves the mean alone
+        ([0.5, 1, 1.5], "inconclusive"),
+        ([1.4, 1.4, 1.4], "same"),
+        ([1.5, 1.5, 1.5], "same"),
+    ],
+)
+def test_one_launch_needs_the_fastest_and_the_mean_call_to_pass(calls, verdict):
+    result = compare(timed("old", {A: [1, 1, 1]}), timed("new", {A: calls})).to_dict()
+
+    assert result["verdict"] == result["rows"][0]["verdict"] == verdict
+    assert (result["replicated"], result["rows"][0]["interval"]) == (False, None)
+
+
+def test_a_clock_tick_is_no_regression_unless_it_moves_the_total():
+    old, new = {A: [50.0], REORDER: [0.001] * 9}, {A: [50.0], REORDER: [0.002] * 9}
+
+    assert verdicts(compare(timed("old", old), timed("new", new)))["r"] == "inconclusive"
+    del old[A], new[A]
+    assert verdicts(compare(timed("old", old), timed("new", new)))["r"] == "worse"
+
+
+def test_rows_are_ranked_by_time_lost_and_not_by_ratio():
+    old, new = {A: [0.1], B: [100], C: [300]}, {A: [1], B: [160], C: [100], D: [5]}
+
+    assert list(verdicts(compare(timed("old", old), timed("new", new))).items()) == [
+        ("b", "worse"),
+        ("d", "added"),
+        ("a", "worse"),
+        ("c", "better"),
+    ]
+
+
+def test_more_reorders_are_a_regression(logs):
+    old = conv_line(10) * 5 + reorder_line(0.1) * 5
+    comparison = logs(old, old + reorder_line(0.1) * 1147)
+
+    assert comparison.entries[0].verdict == "worse"
+    assert comparison.entries[0].changes == [("calls", 5, 1152)]
+    assert comparison.explanation == ["1,147 more reorders: +114.7 ms, 100% of the difference."]
+
+
+def test_a_longer_run_is_scaled_and_other_counts_are_changes():
+    old = {A: [1] * 3, B: [2] * 6, C: [1] * 3, D: [1] * 3, REORDER: [9]}
+    new = {A: [1] * 12, B: [2] * 24, C: [1] * 12, D: [1] * 36, REORDER: [9]}
+
+    comparison = compare(timed("old", old), timed("new", new))
+
+    assert "4x as many calls in new" in comparison.notes[0]
+    assert (comparison.baseline.total, comparison.candidate.total) == (30, 36)
+    assert [entry.changes for entry in comparison.entries if entry.changes] == [[("calls", 3, 9)]]
+    assert [entry.site for entry in comparison.with_verdict("worse", "better")] == [D]
+
+
+def test_reorders_of_weights_do_not_outvote_the_loop():
+    weights = {kernel(f"w{n}", op="reorder"): [1] for n in range(5)}
+    old, new = ({site: [1] * count for site in (A, B, C)} | weights for count in (5, 50))
+
+    assert compare(timed("old", old), timed("new", new)).total_ratio == pytest.approx(1)
+
+
+def test_reorders_that_all_doubled_are_not_a_longer_run():
+    old, new = (
+        {kernel(f"r{n}", op="reorder"): [1] * count for n in range(5)} | {A: [1] * 4}
+        for count in (4, 8)
+    )
+
+    comparison = compare(timed("old", old), timed("new", new))
+
+    assert (comparison.notes, comparison.verdict) == ([], "worse")
+
+
+def test_launches_of_unequal_length_are_not_noise():
+    old, new = ([{A: [ms] * n, B: [ms] * n} for n in (5, 10, 20)] for ms in (1.0, 1.2))
+
+    assert compare(timed("old", *old), timed("new", *new)).interval == pytest.approx((1.2, 1.2))
+
+
+def test_an_old_dialect_pairs_with_no_change_for_spelling(logs):
+    shape = "ic256oc256_ih14oh14kh3sh1dh0ph1_iw14ow14kw3sw1dw0pw1"
+    old = (
+        "mkldnn_verbose,exec,convolution,gemm:jit,backward_weights,"
+        f"fsrc:nchw fwei:goihw fbia:undef fdst:nchw,alg:convolution_direct,mb128_g32{shape},10\n"
+    )
+    new = (
+        "dnnl_verbose,exec,cpu,convolution,gemm:jit,backward_weights,src_f32::blocked:abcd:f0 "
+        "wei_f32::blocked:abcde:f0 bia_undef::undef::f0 dst_f32::blocked:abcd:f0,,"
+        f"alg:convolution_direct,mb128_g32{shape},30\n"
+    )
+
+    (entry,) = logs(old, new).entries
+
+    assert (entry.verdict, list(entry.changes)) == ("worse", [])
+
+
+@pytest.mark.parametrize(
+    ("change", "field"),
+    [
+        ({"impl": "ref:any"}, "impl"),
+        ({"dtype": "bf16"}, "dtype"),
+        ({"prop_kind": "forward_inference"}, "prop_kind"),
+        ({"attrs": "attr-post-ops:eltwise_relu"}, "fusion"),
+    ],
+)
+def test_the_same_problem_pairs_and_says_what_changed(logs, change, field):
+    (entry,) = logs(conv_line(1), conv_line(1, **change)).entries
+
+    assert [change.field for change in entry.changes] == [field]
+
+
+@pytest.mark.parametrize("change", [{"channels": 32}, {"prop_kind": "backward_weights"}])
+def test_another_shape_or_direction_is_added_and_removed(logs, change):
+    comparison = logs(conv_line(1), conv_line(1, **change))
+
+    assert [entry.verdict for entry in comparison.entries] == ["added", "removed"]
+
+
+def test_identical_kernels_pair_first_and_the_others_are_pooled(logs):
+    old = conv_line(1) + conv_line(2, impl="gemm:jit") * 2
+    new = conv_line(1) + conv_line(9, impl="ref:any") + conv_line(5, impl="jit:sse41")
+
+    pooled, identical = logs(old, new).entries
+
+    assert pooled.changes == [("impl", "gemm:jit", "jit:sse41 | ref:any")]
+    assert (pooled.candidate.total, pooled.site.impl) == (14, "ref:any")
+    assert (identical.difference, list(identical.changes)) == (0, [])
+
+
+def test_selecting_an_implementation_keeps_what_ran_before(logs):
+    comparison = logs(
+        conv_line(1) + reorder_line(5),
+        conv_line(40, impl="ref:any") + reorder_line(5),
+        selection=Selection(impls=("ref",)),
+    )
+
+    assert (len(comparison.entries), comparison.total_ratio) == (1, 40)
+    assert comparison.explanation[0].startswith(
+        "1 convolution kernel fell to a reference implementation (jit:avx2 to ref:any): +39.0 ms"
+    )
+
+
+def test_graph_nodes_pair_by_name_and_then_by_shape():
+    def node(name, impl):
+        return kernel("1x8", op="MatMul", node=name, impl=impl)
+
+    old = {node("q", "cpu"): [1], node("k", "cpu"): [2], node("v", "cpu"): [3]}
+    new = {node("k", "gpu"): [2], node("q", "gpu"): [1], node("value", "cpu"): [3]}
+
+    entries = compare(timed("old", old), timed("new", new)).entries
+
+    assert {entry.site.node: [c.field for c in entry.changes] for entry in entries} == {
+        "q": ["impl"],
+        "k": ["impl"],
+        "value": ["node"],
+    }
+    assert not any(entry.difference for entry in entries)
+
+
+def test_functions_pair_by_name_across_paths_and_clones():
+    old = {Function("matvec", file="/a/x.c"): 100, "helper.isra.0": 50, "rare": 1}
+    new = {Function("matvec", file="/b/x.c"): 20, "helper.constprop.0": 50, "rare": 4}
+
+    rows = compare(sampled("old", old), sampled("new", new)).to_dict()["rows"]
+
+    assert [(row["function"], row["verdict"], row["baseline"]["calls"]) for row in rows] == [
+        ("matvec", "better", None),
+        ("rare", "inconclusive", None),
+        ("helper.constprop.0", "same", None),
+    ]
+
+
+def test_a_gpu_log_and_a_sampled_profile_compare_by_op():
+    gpu = timed("gpu", {kernel(s, op="MUL_MAT"): [10] for s in "ab"}, format="ggml-vulkan")
+    cpu = sampled("cpu", {Function("ggml_vec_dot", kind="kernel", op="MUL_MAT"): 30, "read": 2})
+
+    result = compare(gpu, cpu).to_dict()
+
+    assert [(row["op"], row["total_ratio"]) for row in result["rows"]] == [
+        ("MUL_MAT", 15),
+        ("(outside the kernels)", None),
+    ]
+    assert (result["baseline"]["basis"], result["candidate"]["basis"]) == ("timed", "sampled")
+    with pytest.raises(KernlensError, match="timed against sampled"):
+        compare(gpu, cpu, CompareOptions(fail_on=5))
+    with pytest.raises(KernlensError, match="no op in common"):
+        compare(gpu, sampled("cpu", {"main": 5}))
+
+
+def test_the_shared_format_is_compared_and_the_other_is_named():
+    old, new = timed("old", {A: [7]}), timed("new", {B: [3]}, format="mkl")
+    old.companions = [timed("old", {B: [1]}, format="mkl")]
+
+    comparison = compare(old, new)
+
+    assert comparison.total_ratio == 3
+    assert comparison.notes == [
+        "Left out: the onednn records of old (7.0 ms). Only mkl is compared."
+    ]
+
+
+def steady(label, times):
+    return timed(
+        label, *({s: [ms * luck] for s, ms in times.items()} for luck in (1, 1.001, 0.999, 1))
+    )
+
+
+@pytest.mark.parametrize(
+    ("new", "percent", "failed"),
+    [
+        ({A: 120, B: 2, C: 0.1}, 10, True),
+        ({A: 120, B: 2, C: 0.1}, 25, False),
+        ({A: 100, B: 3, C: 0.1}, 10, True),  # one kernel, with the total unmoved
+        ({A: 100, B: 2, C: 0.5}, 10, False),  # it holds under 1%
+        ({A: 103, B: 2, C: 0.1}, 2, True),  # below the usual 5%
+        ({A: 100, B: 2, C: 0.1, D: 30}, 10, True),
+        ({A: 50, B: 2, C: 0.1}, 0, False),
+    ],
+)
+def test_the_gate(new, percent, failed):
+    old = steady("old", {A: 100, B: 2, C: 0.1})
+
+    assert compare(old, steady("new", new), CompareOptions(fail_on=percent)).gate.failed is failed
+
+
+def test_with_one_launch_the_gate_judges_the_total_alone():
+    old, gate = timed("old", {A: [100], B: [2]}), CompareOptions(fail_on=10)
+
+    assert not compare(old, timed("new", {A: [100], B: [8]}), gate).gate.failed
+    assert compare(old, timed("new", {A: [115], B: [2]}), gate).gate.failed
+
+
+def test_no_data_never_passes():
+    old = timed("old", {A: [1], REORDER: [1]})
+    only_reorders = CompareOptions(fail_on=5, selection=Selection(ops=("reorder",)))
+
+    with pytest.raises(KernlensError, match="new has no exec_ms for --op reorder"):
+        compare(old, timed("new", {A: [1]}), only_reorders)
+    with pytest.raises(KernlensError, match="Launch 2 of new has no exec_ms data"):
+        compare(old, timed("new", {A: [1]}, {}))
+
+
+def test_wall_time_says_how_much_the_kernels_explain():
+    old, new = steady("old", {A: 100}), steady("new", {A: 160})
+    for profile, wall_ms in ((old, 500), (new, 580)):
+        for launch in profile.launches:
+            launch.wall_ms = wall_ms
+
+    assert compare(old, new).wall.explained == pytest.approx(0.75)
+    assert compare(old, old).wall.explained is None
+
+
+SITES = [
+    kernel(shape, op=op, impl=impl)
+    for op in ("convolution", "reorder")
+    for shape in "ab"
+    for impl in ("jit", "ref", "gemm")
+]
+TIMES = st.lists(st.sampled_from([0.0, 0.001, 0.3, 1.0, 1.1, 7.0, 900.0]), min_size=1, max_size=4)
+
+
+@st.composite
+def profiles(draw):
+    length = draw(st.sampled_from([1, 1, 3]))
+    launch = st.dictionaries(st.sampled_from(SITES), TIMES, min_size=1)
+    launches = draw(st.lists(launch, min_size=1, max_size=3))
+    return timed("side", *({s: calls * length for s, calls in x.items()} for x in launches))
+
+
+@given(profiles(), profiles(), st.sampled_from([None, 1, 3]))
+def test_rows_add_up_and_print(old, new, top):
+    comparison = compare(old, new, CompareOptions(top=top))
+    result = json.loads(json.dumps(comparison.to_dict(), allow_nan=False))
+
+    for side in ("baseline", "candidate"):
+        rows = sum(row[side]["total"] for row in result["rows"])
+        assert rows == pytest.approx(result[side]["total"])
+    assert next(terminal.lines(blocks(comparison), terminal.Screen())).startswith("Baseline: side")
+    assert next(markdown.lines(blocks(comparison))).startswith("Baseline: side")
+
+
+@given(profiles(), profiles())
+def test_swapping_the_sides_inverts_it(old, new):
+    opposite = {"worse": "better", "better": "worse", "added": "removed", "removed": "added"}
+    there, back = compare(old, new), compare(new, old)
+    mirrored = {(tuple(e.candidate_sites), tuple(e.baseline_sites)): e for e in back.entries}
+
+    assert back.verdict == opposite.get(there.verdict, there.verdict)
+    assert len(mirrored) == len(there.entries)
+    for entry in there.entries:
+        other = mirrored[tuple(entry.baseline_sites), tuple(entry.candidate_sites)]
+        assert other.verdict == opposite.get(entry.verdict, entry.verdict)
+        assert other.difference == pytest.approx(-entry.difference)
+        assert sorted(other.changes) == sorted((f, new, old) for f, old, new in entry.changes)
+        if entry.interval:
+            assert other.interval == pytest.approx([1 / end for end in entry.interval[::-1]])
