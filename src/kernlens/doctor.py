@@ -20,6 +20,7 @@ from kernlens.reproduce import libraries
 _SECONDS = 60
 _ZSTD = "compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd"
 _CORE = ("numpy", "scipy.special", "pyarrow.compute", "jinja2", "plotly", "pycxxfilt", _ZSTD)
+_CORE_PACKAGES = "numpy scipy pyarrow jinja2 plotly pycxxfilt"
 _EXTRAS = (
     ("onnxruntime", "onnx", "onnx", ("onnxruntime", "onnx")),
     ("onnxruntime-ggml", "onnx --runtime ggml", "ggml", ("onnxruntime_ggml", "onnx")),
@@ -106,7 +107,7 @@ def _core() -> Probe:
     if (probe := _python(f"import {', '.join(_CORE)}")).works:
         python = sys.version.split()[0]
         return Probe(True, f"kernlens {metadata.version('kernlens')} on Python {python}")
-    return probe._replace(remedy="pip install --force-reinstall kernlens")
+    return probe._replace(remedy=f"pip install --force-reinstall {_CORE_PACKAGES}")
 
 
 def _extra(extra: str, package: str, *modules: str) -> Probe:
@@ -114,7 +115,7 @@ def _extra(extra: str, package: str, *modules: str) -> Probe:
     if not all(map(util.find_spec, modules)):
         return Probe(False, "not installed", remedy)
     if not (probe := _python(f"import {', '.join(modules)}")).works:
-        return probe._replace(remedy=remedy.replace("install", "install --force-reinstall"))
+        return probe._replace(remedy=f"pip install --force-reinstall {package}")
     try:
         return Probe(True, f"version {metadata.version(package)}")
     except metadata.PackageNotFoundError:  # onnxruntime-gpu, for one, has the same module

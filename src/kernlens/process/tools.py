@@ -16,6 +16,8 @@ from kernlens.process.group import Group
 from kernlens.process.launcher import run
 from kernlens.process.outcome import Outcome
 
+_EXIT_SECONDS = 30
+
 
 class Captured(NamedTuple):
     outcome: Outcome
@@ -57,14 +59,18 @@ def stream(command: Command | Sequence[Word], *, cwd: Path | None = None) -> Ite
     with tempfile.TemporaryFile() as errors:
         pipe, quiet = subprocess.PIPE, subprocess.DEVNULL
         with Group(_command(command), stdin=quiet, stdout=pipe, stderr=errors, cwd=cwd) as group:
-            reader = io.BufferedReader(cast(io.FileIO, group.child.stdout), 1 << 16)
-            tool = Streamed(reader)
+            raw = cast(io.FileIO, group.child.stdout)
+            tool = Streamed(io.BufferedReader(raw, 1 << 16))
             yield tool
-            if reader.closed or not reader.peek(1):
-                reader.close()
-                group.exited.wait()
+            if raw.closed or _is_at_end(raw):
+                group.exited.wait(_EXIT_SECONDS)
         errors.seek(max(errors.seek(0, os.SEEK_END) - KEPT_BYTES, 0))
         tool.outcome = group.outcome(last_lines(errors.read()))
+
+
+def _is_at_end(pipe: io.FileIO) -> bool:
+    os.set_blocking(pipe.fileno(), False)
+    return pipe.read(1) == b""
 
 
 def _command(command: Command | Sequence[Word]) -> Command:
