@@ -189,6 +189,13 @@ def test_refusals(fixtures, inputs, options, message):
         annotate([read(fixtures / name) for name in inputs], AnnotateOptions(**options))
 
 
+def test_a_source_alone_is_not_read_as_a_profile(run_kernlens, project):
+    result = run_kernlens("annotate", project / "src/cnn.c")
+
+    assert result.exit_code == 2
+    assert "cnn.c is a source file" in result.stderr
+
+
 def test_a_source_that_fits_two_files_is_not_guessed(tmp_path):
     (tmp_path / "out").write_text("events: Ir\nfl=/p/u.c\nfn=f\n1 1\nfl=/q/u.c\nfn=g\n1 1\n")
 

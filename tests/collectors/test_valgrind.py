@@ -117,9 +117,11 @@ def test_children_are_followed_and_a_fork_is_not_counted_twice_in_silence(record
     program = build(tmp_path / "build", FORKS, "-g")
 
     child = record("cachegrind", "--no-cache-sim", "--", "sh", "-c", '"$0" once; true', program)
-    callgrind, cachegrind = (record(tool, "--", program) for tool in ("callgrind", "cachegrind"))
+    callgrind = record("callgrind", "--no-cache-sim", "--no-branch-sim", "--", program)
+    cachegrind = record("cachegrind", "--", program)
 
     assert list(child.json["profiles"][0]["totals"]) == ["Ir", "Bc", "Bcm", "Bi", "Bim"]
+    assert list(callgrind.json["profiles"][0]["totals"]) == ["Ir"]
     assert instructions(callgrind)["before"] == instructions(child)["before"]
     assert "forked" not in child.stderr + callgrind.stderr
     assert "counted more than once" in cachegrind.stderr

@@ -88,6 +88,13 @@ def test_inclusive_cost_is_never_added(read):
     assert lines(profile) == {("a.c", 3): 5, ("a.c", 4): 1, ("b.c", 10): 30}
 
 
+@pytest.mark.parametrize(("creator", "line"), [("callgrind-3.27.1", 11), ("other", 51)])
+def test_only_callgrind_itself_goes_on_from_the_line_before_a_call(read, creator, line):
+    body = "events: Ir\nfl=a.c\nfn=f\n10 1\ncfn=g\ncalls=0 1\n50 900\n+1 2\ntotals: 3\n"
+
+    assert lines(read(f"creator: {creator}\n{body}")) == {("a.c", 10): 1, ("a.c", line): 2}
+
+
 def test_positions_may_be_relative_hexadecimal_and_several(read):
     profile = read(
         "positions: instr bb line\nevents: ticks\nfl=a.c\nfn=f\n0x400 0x400 0x10 1\n+3 * * 0x20\n"
@@ -258,7 +265,7 @@ ROWS = st.lists(
 )  # fmt: skip
 
 
-@given(ROWS, st.sampled_from(["\n", "\r\n"]), st.booleans())
+@given(ROWS, st.sampled_from(["\n", "\r\n", "\r"]), st.booleans())
 def test_compression_of_any_kind_changes_nothing(read, rows, line_end, packed):
     plain, short, ids, last = [CALLGRIND], [CALLGRIND], {}, 0
 

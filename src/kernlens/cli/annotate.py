@@ -108,6 +108,11 @@ def command(
     given = bool(inputs.labelled)
     sources = [path for i, path in enumerate(inputs.paths) if _is_source(path, given or i > 0)]
     inputs = replace(inputs, paths=tuple(path for path in inputs.paths if path not in sources))
+    if sources and not inputs.paths and not given:
+        raise KernlensError(
+            f"{sources[0]} is a source file. Name a recording or a profile before it, "
+            "or - for standard input."
+        )
     search = replace(search, files=tuple(map(Path, sources)))
     show = tuple(" ".join(events).replace(",", " ").split())
     chosen = AnnotateOptions(search, context, functions, selection, show, sort, top, threshold)

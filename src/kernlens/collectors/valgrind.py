@@ -86,7 +86,8 @@ class Valgrind:
         # Their defaults differ between the tools, and between versions.
         yield f"--cache-sim={'no' if options.cache_sim is False else 'yes'}"
         yield f"--branch-sim={'no' if options.branch_sim is False else 'yes'}"
-        yield from caches.flags().values()
+        if options.cache_sim is not False:  # to Callgrind, describing a cache turns it back on
+            yield from caches.flags().values()
         yield "--trace-children=yes"
         yield f"--{self.name}-out-file={folder}/{self.name}.out.%p"
         yield f"--log-file={folder}/valgrind.log.%p"

@@ -29,10 +29,10 @@ from kernlens.readers.valgrind_format import HEADER_KEYS, UNKNOWN, Counts, Dump,
 
 _UNITS = {"Ir": "instructions", "Dr": "reads", "Dw": "writes", "Bc": "branches", "Bi": "branches"}
 _MISSES = re.compile(r"[ID][12L]d?m[rw]")
-_FIRST_WORD = re.compile(rb"^[ \t]*([^#\s][^:\n]{0,20})", re.MULTILINE)
+_FIRST_WORD = re.compile(rb"(?:^|[\r\n])[ \t]*([^#\s][^:\r\n]{0,20})")
 _CACHE = re.compile(r"([0-9]{1,12}) B, ([0-9]+) B, (direct-mapped|[0-9]+-way)")
 _ADDRESS = re.compile(r"0x[0-9a-fA-F]{1,16}")
-_TRANSLATION_UNIT = re.compile(r"\.(?:c|cc|cp|cpp|cxx|c\+\+|m|mm|s|asm|f|f[0-9]{2}|for)$", re.I)
+_TRANSLATION_UNIT = re.compile(r"\.(?:c|cc|cp|cpp|cxx|c\+\+|cu|m|mm|s|asm|f|f[0-9]{2}|for)$", re.I)
 # Shared by all costs, which would otherwise be three times the size. Nothing adds a call to it.
 _NO_CALLS = Spread()
 

@@ -5,8 +5,9 @@ instruction addresses are dropped; threads, parts and calling contexts are added
 """
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import lru_cache
 from itertools import zip_longest
 from operator import add
 from typing import NamedTuple
@@ -29,10 +30,11 @@ _COMPRESSED = re.compile(rb"\((\d{1,20}|0x[0-9a-fA-F]{1,16})\)[ \t]*")
 # Callgrind appends the recursion depth and the callers: f'2, f'main. Rust has <'a> and &'a.
 _CONTEXT = re.compile(r"(?<=[^<&, ])'")
 _MOST_EVENTS = 256
+_LONGEST_ROW = 32 * _MOST_EVENTS
 _LARGEST_COUNT = 1 << 96  # counters have 64 bits; this leaves room for their sums
 
 Counts = list[int]
-"""In the order of `Dump.events`. Trailing zeros may be left out."""
+"""In the order of `Dump.events`. Trailing zeros may be left out. Shared, so never changed."""
 
 
 class Place(NamedTuple):
@@ -140,7 +142,7 @@ class _Parser:
             self._positions, self._line_column = 1, 0
 
     def _cost(self, text: bytes) -> None:
-        fields = text.split()
+        fields = text.split(None, self._positions)
         inclusive, self._after_call = self._after_call, False
         jump, self._after_jump = self._after_jump, False
         self._in_body = True
@@ -153,7 +155,9 @@ class _Parser:
                     self._line = line
                 return
             self._line = line
-            counts = _numbers(fields[self._positions :])
+            if len(text) > _LONGEST_ROW:
+                raise ValueError
+            counts = _numbers(fields[-1]) if len(fields) > self._positions else []
         except (ValueError, IndexError):
             self._lose("not a position and counts")
             return
@@ -288,7 +292,7 @@ class _Parser:
 
     def _total(self, text: bytes) -> Counts | None:
         try:
-            return _numbers(text.split()) or None
+            return _numbers(text[:_LONGEST_ROW]) or None
         except ValueError:
             return None
 
@@ -326,7 +330,9 @@ class _Parser:
         self.dump.losses.add(self._name, self._number, reason)
 
 
-def _numbers(fields: Sequence[bytes]) -> Counts:
+@lru_cache(maxsize=4096)  # most lines ran a few times and missed nothing, so rows repeat
+def _numbers(row: bytes) -> Counts:
+    fields = row.split()
     try:
         return [*map(int, fields)]
     except ValueError:

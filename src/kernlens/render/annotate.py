@@ -141,7 +141,7 @@ def _listing(annotation: Annotation, listing: Listing, highlight: bool) -> _Pain
         if index and listing.source.path:
             painted.append([Span(f"{'...':>{sum(widths) + len(widths) - 1}}", "dim")])
         _, run_margins, code = zip(*(row for _, row in run), strict=True)
-        spans = _highlighted(code, listing.source.recorded) if highlight else None
+        spans = highlighted(code, listing.source.recorded) if highlight else None
         for margin, text in zip(run_margins, spans or ([Span(t)] for t in code), strict=True):
             painted.append([*margin, Span(" "), *text])
     if more := len(listing.lines) - len(lines):
@@ -162,7 +162,7 @@ def _cells(annotation: Annotation, line: Line) -> list[Span]:
     return [*cells, Span(str(line.number), "dim")]
 
 
-def _highlighted(code: Sequence[str], file: str) -> list[list[Span]] | None:
+def highlighted(code: Sequence[str], file: str) -> list[list[Span]] | None:
     from pygments.lexers import find_lexer_class_for_filename
     from pygments.token import Token
 

@@ -137,6 +137,7 @@ def _named(totals: dict[Metric, float]) -> dict[str, float]:
 
 def _totals(summary: ProfileSummary) -> Table:
     totals = _named(summary.totals)
+    totals = {name: totals[name] for name in simulated.EVENTS if name in totals} | totals
     rate_of = {
         simulated.RATES[name].event: f"{_fine(rate)} of {simulated.RATES[name].per}"
         for name, rate in simulated.rates(totals).items()
