@@ -156,7 +156,7 @@ class ProfileSummary:
     def _costs(self, count: float, totals: dict[Metric, float]) -> dict[str, Any]:
         main = self.profile.metric
         named = {metric.name: total for metric, total in totals.items()}
-        data = {
+        data: dict[str, Any] = {
             "calls": count if main.basis is Basis.TIMED else None,
             "total_ms": float(totals[main]) if main.unit == "ms" else None,
             "totals": named,

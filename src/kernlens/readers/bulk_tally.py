@@ -18,7 +18,7 @@ class Batch(NamedTuple):
 
 
 # Later calls are summed as distances from one of them, which keeps the variance accurate.
-_FIRST_LINE, _FIRST, _ORIGIN, _COUNT, _SUM, _SQUARES, _LOW, _HIGH = range(8)
+_ORDER, _FIRST, _ORIGIN, _COUNT, _SUM, _SQUARES, _LOW, _HIGH = range(8)
 _EMPTY = np.array([math.nan, math.nan, math.nan, 0, 0, 0, math.inf, -math.inf])[:, None]
 _NO_CALLS = Batch(np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0), np.empty(0))
 
@@ -30,6 +30,7 @@ class BulkTally:
 
     def clear(self) -> None:
         self._table = np.repeat(_EMPTY, 1024, axis=1)
+        self._count = 0
         self._singles: list[tuple[int, int, float, float]] = []
         self._kept: list[tuple[NDArray[np.int32], NDArray[np.float64], NDArray[np.float64]]] = []
 
@@ -51,6 +52,7 @@ class BulkTally:
         while batch.slots.max() >= (size := self._table.shape[1]):
             self._table = np.hstack([self._table, np.repeat(_EMPTY, size, axis=1)])
         self._add_later(*self._take_firsts(batch))
+        self._count += len(batch.slots)
 
     def _take_firsts(self, batch: Batch) -> tuple[NDArray[np.int64], NDArray[np.float64]]:
         unseen = np.flatnonzero(np.isnan(self._table[_FIRST][batch.slots]))
@@ -58,8 +60,7 @@ class BulkTally:
             return batch.slots, batch.times
         slots, where = np.unique(batch.slots[unseen], return_index=True)
         firsts = unseen[where]
-        # The fraction orders two records that share a line.
-        self._table[_FIRST_LINE][slots] = batch.lines[firsts] + firsts / len(batch.lines)
+        self._table[_ORDER][slots] = self._count + firsts
         self._table[_FIRST][slots] = batch.times[firsts]
         return np.delete(batch.slots, firsts), np.delete(batch.times, firsts)
 
@@ -79,7 +80,7 @@ class BulkTally:
     def costs(self) -> dict[int, Cost]:
         self.add_batch()
         seen = np.flatnonzero(~np.isnan(self._table[_FIRST]))
-        slots = seen[np.argsort(self._table[_FIRST_LINE][seen], kind="stable")]
+        slots = seen[np.argsort(self._table[_ORDER][seen], kind="stable")]
         columns = self._table[_FIRST:, slots].tolist()
         return {slot: _cost(*sums) for slot, *sums in zip(slots.tolist(), *columns, strict=True)}
 

@@ -178,7 +178,7 @@ def _what_it_is(source: Source, request: Request, log: _Log) -> str:
     )
     if request.format not in (None, "onednn"):
         return f"{lines} a record of the format {request.format}{cut}. Try without --from."
-    if request.format or getattr(log.readers.get("onednn"), "untimed", 0):
+    if request.format or b"_verbose," in source.head:
         return f"{lines} a oneDNN execution{cut}. {advice}"
     others = ", ".join(FORMAT_NAMES[1:])
     return (

@@ -45,8 +45,8 @@ class FastPath:
         others = [(first_line + i, block[start : start + size]) for i, start, size in spans]
         self._reader.feed([(number, text.decode(errors="replace")) for number, text in others])
         counted = sure[found.lines] & (slots >= 0)
-        columns = (found.lines + first_line, slots, found.times, found.stamps)
-        self._tally.add_batch(Batch(*(column[counted] for column in columns)))
+        lines, times = found.lines[counted] + first_line, found.times[counted]
+        self._tally.add_batch(Batch(lines, slots[counted], times, found.stamps[counted]))
         return others
 
     def flush(self) -> None:

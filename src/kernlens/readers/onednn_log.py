@@ -34,7 +34,6 @@ class Reader(RecordReader[Line]):
 
     def __init__(self, source: str, request: Request) -> None:
         super().__init__(source, request, _grammar(self._parse))
-        self.untimed = 0
         self._template: tuple[str, ...] = ()
         self._headers = 0
         self._dispatches: dict[Dispatch, None] = {}
@@ -54,9 +53,7 @@ class Reader(RecordReader[Line]):
         if record.time_ms is not None:
             slot = self.slot(number, record)
             self.ledger.tally.add(number, slot, record.time_ms, record.start_ms)
-            return
-        self.untimed += 1
-        if record.operation == "info":
+        elif record.operation == "info":
             self._take_header(record)
         elif record.operation == "create:dispatch" and len(self._dispatches) < _MOST_DISPATCHES:
             self._dispatches[_dispatch(record.body)] = None

@@ -151,7 +151,8 @@ def _digit_at(data: NDArray[np.uint8], positions: Positions) -> NDArray[np.bool_
 def _windows(block: bytes, positions: Positions, size: int) -> NDArray[np.uint8]:
     """Return `size` bytes from each position, as rows. Rows that would stick out are wrong."""
     every: NDArray[np.void] = np.ndarray((len(block) - size + 1,), f"V{size}", block, 0, (1,))
-    return every[positions.clip(0, len(every) - 1)].view(np.uint8).reshape(-1, size)
+    rows: NDArray[np.void] = every[positions.clip(0, len(every) - 1)]
+    return rows.view(np.uint8).reshape(-1, size)
 
 
 def _slices(block: bytes, starts: Positions, ends: Positions) -> Any:

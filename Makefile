@@ -1,0 +1,34 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint system-tools
+
+demo: .venv/installed
+	$(BIN)/kernlens summary -f new:examples/resnet-new.log -f old:examples/resnet-old.log -d 'END OF WARMUP'
+	$(BIN)/kernlens compare examples/resnet-old.log examples/resnet-new.log -d 'END OF WARMUP' --top 3
+
+test: lint system-tools
+	$(BIN)/pytest --numprocesses auto --dist worksteal --quiet
+
+lint: .venv/installed-for-tests
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+system-tools:
+	@.ci/install-system-tools
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+# Bytecode is compiled here because many containers forbid writing it, which doubles start-up time.
+.venv/installed: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable .
+	$(BIN)/python -m compileall -q src
+	@touch $@
+
+.venv/installed-for-tests: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable '.[test]'
+	$(BIN)/python -m compileall -q src
+	@touch $@ .venv/installed
