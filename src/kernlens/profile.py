@@ -333,6 +333,8 @@ class Profile:
     losses: Losses = field(default_factory=Losses)
     warnings: list[str] = field(default_factory=list)
     """Whole sentences about the data, which the user should see with any result."""
+    incomplete: bool = False
+    """The input was cut short, so a lower total than another's proves nothing."""
     companions: list[Profile] = field(default_factory=list)
     """Other formats found in the same input. They may overlap this one, so they stay apart."""
 

@@ -123,6 +123,7 @@ class ProfileSummary:
             "isa": launch.isa,
             "threads": launch.threads,
             "wall_ms": mean_of(profile, "wall_ms"),
+            "facts": dict(launch.facts),
             **self._costs(self.count, self.totals),
             "damaged_lines": profile.losses.count,
             "warnings": list(profile.warnings),

@@ -98,6 +98,8 @@ def read_file(path: Path | None, request: Request) -> Profile:
         else:
             profile = file_reader(entry).read(source, request)
         profile.warnings[:0] = source.warnings
+        for part in (profile, *profile.companions):
+            part.incomplete |= bool(source.warnings)
         for launch in profile.launches:
             launch.written_at = launch.written_at or source.modified_at
         return profile

@@ -51,4 +51,5 @@ def _by_format(
                 into.metrics = list(dict.fromkeys(into.metrics + part.metrics))
                 into.warnings = list(dict.fromkeys(into.warnings + part.warnings))
                 into.losses.merge(part.losses)
+                into.incomplete |= part.incomplete
     return list(joined.values())

@@ -91,7 +91,8 @@ def _kernel(key: str, call: _Call) -> Kernel:
     device = "gpu" if re.search(r"\bGPU\d", call.text) else "cpu"
     gemm, sizes = _GEMM.fullmatch(call.routine.upper()), call.arguments[2:5]
     if not gemm or len(sizes) < 3 or not all(re.fullmatch("[0-9]{1,12}", size) for size in sizes):
-        shape = ",".join(call.arguments) or None
+        # A batch passes its sizes by pointer, so calls that look the same can differ in size.
+        shape = ",".join(call.arguments) if re.search(r"\d", "".join(call.arguments)) else None
         return Kernel(key, op=call.routine, shape=shape, device=device, line=call.text)
     m, n, k = map(int, sizes)
     return Kernel(

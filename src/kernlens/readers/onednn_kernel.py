@@ -14,7 +14,6 @@ def kernel_key(body: str) -> str:
 
 
 def primitive_kernel(key: str, primitive: Primitive, line: str) -> Kernel:
-    flops = primitive.flops
     return Kernel(
         key,
         op=primitive.op,
@@ -25,8 +24,8 @@ def primitive_kernel(key: str, primitive: Primitive, line: str) -> Kernel:
         dtype=primitive.dtype,
         layout=primitive.layout,
         fusion=primitive.fusion,
-        flops=flops,
-        bytes_moved=primitive.bytes_moved if flops is None else None,
+        flops=primitive.flops,
+        bytes_moved=primitive.bytes_moved,
         line=line,
         primitive=primitive,
     )

@@ -125,7 +125,9 @@ def _account(line: Line) -> Account:
         return Account.PARTITION if line.operation == "exec" else Account.COMPILE
     if line.operation == "exec":
         return Account.EXEC
-    return Account.CACHE_MISS if line.operation.endswith("cache_miss") else Account.CREATE
+    # Before 1.5 there is no cache state, and every creation builds the kernel.
+    built = line.operation in ("create", "create:cache_miss")
+    return Account.CACHE_MISS if built else Account.CREATE
 
 
 def _goes_on(line: Line, following: str, fit: Fit) -> bool:
