@@ -34,6 +34,7 @@ class Source:
         self.name = "standard input" if path is None else str(path)
         self.warnings: list[str] = []
         """Why the input ended early, if it did."""
+        self.compressed = False
         self._request = request
         self._file = self._open()
         self.modified_at = os.fstat(self._file.fileno()).st_mtime if path else None
@@ -131,6 +132,7 @@ class Source:
         if (packing := _packing(start)) is None:
             yield from chunks
             return
+        self.compressed = True
         name, unpack, errors = packing
         with unpack(io.BufferedReader(ChunkFile(chunks))) as file:
             parts: list[bytes] = []

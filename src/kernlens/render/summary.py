@@ -50,21 +50,22 @@ def _timed(parts: list[ProfileSummary], options: SummaryOptions) -> Iterator[Blo
         yield describe.timed_profile(part.profile)
         if part.companion:
             yield Paragraph(["Found in the same input. It can overlap the rest, so it is apart."])
-        if options.selection:
-            total = part.totals[part.metric]
-            yield Paragraph(
-                [
-                    f"{options.selection} selects {counted(part.count, 'call')}, {amount(total)} "
-                    f"ms: {percent(total / part.whole if part.whole else None)} of the time."
-                ]
-            )
+    if options.selection:
+        yield Paragraph([f"{options.selection} selects:", *map(_selected, parts)])
     yield _table(parts, options)
     for part in parts:
         if partitions := part.partitions():
-            yield Heading(f"Graph partitions of {part.profile.label} (they hold the kernels above)")
+            whose = f" of {part.profile.label}" if len(parts) > 1 else ""
+            yield Heading(f"Graph partitions{whose}, which contain kernels above")
             by_kernel = SummaryOptions(by=("kernel",), top=options.top)
             whole = ProfileSummary(part.profile, by_kernel, part.profile.metric, partitions, {})
             yield _table([whole], by_kernel)
+
+
+def _selected(part: ProfileSummary) -> str:
+    total = part.totals[part.metric]
+    share = percent(total / part.whole if part.whole else None)
+    return f"{counted(part.count, 'call')}, {amount(total)} ms, {share} of {part.profile.label}"
 
 
 def _table(parts: list[ProfileSummary], options: SummaryOptions) -> Table:
@@ -81,7 +82,7 @@ def _table(parts: list[ProfileSummary], options: SummaryOptions) -> Table:
         *(Column(title, "number") for title in ("calls", _unit(parts[0]), "share")),
         Column("rate", "number") if single else Column("", "bar"),
     ]
-    longest = max((row.totals[part.metric] for group in groups for part, row in group), default=0)
+    longest = max(map(_weight, groups), default=0)
     lines = []
     for group in groups:
         for index, (part, row) in enumerate(group):
