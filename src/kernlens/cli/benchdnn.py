@@ -93,6 +93,8 @@ def command(
         mode=mode and mode.upper(),
         sequence=sequence,
     )
+    if version is None and script.target < (3, 2):  # later versions refuse its --cfg
+        output.note(f"These flags are for benchdnn {script.target}, like the log. See --target.")
     translated = script.skipped < len(script.distinct)
     how_to_run = write_batches(script, batch, force=force) if batch and translated else []
     as_lines = output_format == "table"

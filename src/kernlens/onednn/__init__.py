@@ -1,9 +1,9 @@
 """What a oneDNN verbose line means, in every dialect from MKL-DNN 0.x on."""
 
 from kernlens.onednn.attributes import Attributes, Quantization
-from kernlens.onednn.grammar import RUNTIME, Dims, MalformedLine
+from kernlens.onednn.grammar import RUNTIME, Dims, Incomplete, MalformedLine
 from kernlens.onednn.meaning import Difference, differences, problem_key
-from kernlens.onednn.modern import Incomplete, Modernized, modernize
+from kernlens.onednn.modern import Modernized, modernize
 from kernlens.onednn.parse import parse_primitive
 from kernlens.onednn.post_ops import PostOp
 from kernlens.onednn.primitive import Primitive

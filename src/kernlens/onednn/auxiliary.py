@@ -11,7 +11,12 @@ Auxiliary: TypeAlias = tuple[tuple[str, str], ...]
 _NUMBERS = frozenset(("alpha", "beta", "p", "eps"))
 _INTEGERS = frozenset(("axis", "group", "num", "runtime-dim-mask"))
 _WORDS = frozenset(("alg", "direction", "activation", "flags"))
-_SOFTMAX = {"softmax": "softmax_accurate", "logsoftmax": "softmax_log"}
+_OLD_ALGORITHMS = {
+    "softmax": "softmax_accurate",
+    "logsoftmax": "softmax_log",
+    "pooling_avg": "pooling_avg_exclude_padding",
+    "gru_linear_before_reset": "lbr_gru",
+}
 
 _REQUIRED = {
     **dict.fromkeys(("convolution", "deconvolution", "pooling", "eltwise", "lrn"), "alg"),
@@ -26,7 +31,10 @@ def parse_auxiliary(kind: str, text: str) -> Auxiliary:
     """Return the keys and values, in their newest spelling."""
     respelled = _respell(kind, text)
     pairs = tuple(map(_pair, respelled.split(" "))) if respelled else ()
-    if kind in _REQUIRED and _REQUIRED[kind] not in dict(pairs):
+    required = {_REQUIRED[kind]} if kind in _REQUIRED else set()
+    if kind == "eltwise" and len(pairs) > 1:  # only 0.x prints the algorithm alone
+        required |= {"alpha", "beta"}
+    if not required <= dict(pairs).keys():
         raise malformed(f"the auxiliary field of {kind}", text)
     return pairs
 
@@ -36,8 +44,6 @@ def _respell(kind: str, text: str) -> str:
         return re.sub(r"^(alg:\w+):([^: ]+):([^: ]+)$", r"\1 alpha:\2 beta:\3", text)
     if kind == "rnn" and "direction:" not in text:
         return re.sub("_(?=(?:uni|bi)directional)", " direction:", text)
-    if kind == "softmax":
-        return re.sub(r"(?<=^alg:)\w+", lambda found: _SOFTMAX.get(found[0], found[0]), text)
     if kind.endswith("_normalization") and re.fullmatch("flags:[0-9]{1,9}", text):
         bits = int(text.removeprefix("flags:"))
         return "flags:" + "".join(flag for i, flag in enumerate("GSR") if bits >> i & 1)
@@ -58,4 +64,4 @@ def _pair(word: str) -> tuple[str, str]:
         sound = re.fullmatch("(?!attr-)[a-z][a-z0-9_-]*", key) and is_value(value)
     if not (sound and colon):
         raise malformed("an auxiliary value", word)
-    return key, value
+    return key, _OLD_ALGORITHMS.get(value, value) if key == "alg" else value

@@ -133,7 +133,7 @@ def _rnn(primitive: Primitive) -> _ByName:
         "wei_iter": (*lead, sic, gates, dhc),
         "wei_peephole": (*lead, 3, dhc),
         "wei_proj": (*lead, dhc, dic),
-        "bias": (*lead, gates + ("lbr" in cell or "linear_before_reset" in cell), dhc),
+        "bias": (*lead, gates + cell.startswith("lbr"), dhc),
         "dst_layer": (steps, batch, dic * (2 if direction.endswith("concat") else 1)),
         "dst_iter": (*lead, batch, dic),
         "dst_iter_c": (*lead, batch, dhc),

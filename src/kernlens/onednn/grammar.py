@@ -9,7 +9,7 @@ RUNTIME = -1
 """A dimension that is given only at execution, printed as `*`."""
 
 CACHED = 4096
-"""Entries in each cache of parsed fields. Kernels differ in their problem far more than in these."""
+"""Entries in each cache of parsed fields. Kernels differ far more in their problems."""
 
 # The lengths keep every product of sizes within a float, and every integer within int()'s limit.
 INTEGER = r"[0-9]{1,19}"
@@ -25,6 +25,10 @@ is_value = re.compile(r"(?:[A-Za-z0-9_:+*=/-]|\.(?!\.))*").fullmatch
 
 class MalformedLine(ValueError):
     """The text is not a whole, well-formed record."""
+
+
+class Incomplete(ValueError):
+    """The line leaves out something that no assumption could stand in for."""
 
 
 def malformed(what: str, text: str) -> MalformedLine:

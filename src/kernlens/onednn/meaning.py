@@ -1,13 +1,12 @@
-"""Comparing primitives by what they mean. Spelling, and what a dialect does not print, never count."""
+"""Comparing primitives by meaning. Spelling, and what a dialect does not print, never count."""
 
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterator
 from math import prod
 from typing import NamedTuple, TypeAlias
 
-from kernlens.onednn.attributes import Attributes, Quantization
+from kernlens.onednn.attribute_changes import attribute_changes
 from kernlens.onednn.grammar import Dims, format_dims, format_number
-from kernlens.onednn.modern import current_eltwise, current_post_op, output_scale_as_scale
 from kernlens.onednn.post_ops import PostOp
 from kernlens.onednn.primitive import Primitive
 from kernlens.onednn.tags import essence, rank
@@ -27,14 +26,7 @@ class _Placed(NamedTuple):
 
 _Pairs: TypeAlias = list[tuple[str, _Placed, _Placed]]
 
-_SAME_ALGORITHM = {
-    "eltwise_gelu": "eltwise_gelu_tanh",
-    "eltwise_bounded_relu": "eltwise_clip",
-    "eltwise_logsigmoid": "eltwise_soft_relu",
-    "eltwise_soft_relu_v2": "eltwise_soft_relu",
-    "gru_linear_before_reset": "lbr_gru",
-    "pooling_avg": "pooling_avg_exclude_padding",
-}
+_OPTIONAL = {"bia": "bias", "src_iter": "src_iter", "dst_iter": "dst_iter"}
 
 
 def problem_key(primitive: Primitive) -> Hashable:
@@ -42,6 +34,12 @@ def problem_key(primitive: Primitive) -> Hashable:
 
     The direction, implementation, types, layouts and attributes are left out.
     """
+    # Keeping the result for the backward pass does not make it another operation.
+    algorithm = (_algorithm(primitive) or "").removesuffix("_use_dst_for_bwd")
+    return primitive.kind, algorithm, _sizes(primitive)
+
+
+def _sizes(primitive: Primitive) -> Hashable:
     kind, problem = primitive.kind, primitive.problem
     shapes: Hashable = problem.shapes or problem.text
     if kind == "inner_product":  # 0.x and 1.0 fold the spatial sizes into the channels
@@ -50,7 +48,7 @@ def problem_key(primitive: Primitive) -> Hashable:
     elif kind == "concat":  # before 1.1, only the destination and the number of inputs are printed
         inputs = int(primitive.parameter("num") or len(problem.shapes))
         shapes = inputs, (primitive.dims or (None,))[-1] or problem.shapes
-    return kind, _algorithm(primitive), shapes, problem.groups or 1, problem.windows
+    return shapes, problem.groups or 1, problem.windows
 
 
 def _algorithm(primitive: Primitive) -> str | None:
@@ -60,7 +58,7 @@ def _algorithm(primitive: Primitive) -> str | None:
     name = primitive.parameter("alg")
     if primitive.kind == "softmax":
         return name or "softmax_accurate"
-    return _SAME_ALGORITHM.get(name or "", name)
+    return name and PostOp(name).current().name
 
 
 def differences(baseline: Primitive, candidate: Primitive) -> list[Difference]:
@@ -76,7 +74,7 @@ def differences(baseline: Primitive, candidate: Primitive) -> list[Difference]:
         "dtype": _tensor_changes(pairs, _dtypes),
         "layout": _tensor_changes(pairs, _layouts),
         "fusion": _fusion(a, b),
-        "attributes": _listed(_attribute_changes(a, b)),
+        "attributes": _listed(attribute_changes(a, b)),
         "parameters": _listed(_parameter_changes(a, b)),
     }
     return [Difference(field, *change) for field, change in found.items() if change]
@@ -86,16 +84,16 @@ def _unequal(a: str | None, b: str | None) -> tuple[str, str] | None:
     return None if a is None or b is None or a == b else (a, b)
 
 
-def _impl(name: str) -> str:
+def _impl(name: str) -> str | None:
     # Two renamings that changed no code: SSE4.2 kernels never used more than SSE4.1, and 2.x
     # put the architecture ahead of the names of its GEMM-based kernels.
-    return name.replace("sse42", "sse41").removeprefix("x64:")
+    return name.replace("sse42", "sse41").removeprefix("x64:") or None
 
 
 def _shapes_differ(a: Primitive, b: Primitive) -> bool:
     if a.shape == b.shape:
         return False
-    if problem_key(a)[2:] != problem_key(b)[2:]:  # type: ignore[index]
+    if _sizes(a) != _sizes(b):
         return True
     if _is_partial(a) or _is_partial(b):
         return False
@@ -122,8 +120,8 @@ def _by_role(primitive: Primitive) -> dict[str, _Placed]:
         if tensor.present:
             placed[f"{role}{seen[role] or ''}"] = _Placed(tensor, dims)
             seen[role] += 1
-    if "data" in (t.name for t in primitive.tensors) and primitive.kind != "pooling":
-        placed.setdefault("dst", placed["src"]) if "src" in placed else None
+    if "src" in placed and primitive.kind in ("softmax", "layer_normalization"):
+        placed.setdefault("dst", placed["src"])
     return placed
 
 
@@ -175,8 +173,9 @@ def _tags_differ(a: _Placed, b: _Placed) -> bool:
 
 def _fusion(a: Primitive, b: Primitive) -> tuple[str, str] | None:
     changes = []
-    if a.tensors and b.tensors and _has_bias(a) != _has_bias(b):
-        changes.append(("bias" * _has_bias(a), "bias" * _has_bias(b)))
+    for name, label in _OPTIONAL.items() if a.tensors and b.tensors else ():
+        if bool(a.tensor(name)) != bool(b.tensor(name)):
+            changes.append((label, "") if a.tensor(name) else ("", label))
     if a.attributes is not None and b.attributes is not None:
         x, y = a.attributes.post_ops, b.attributes.post_ops
         if len(x) != len(y) or not all(map(_same_post_op, x, y)):
@@ -185,12 +184,10 @@ def _fusion(a: Primitive, b: Primitive) -> tuple[str, str] | None:
     return _listed(iter(changes))
 
 
-def _has_bias(primitive: Primitive) -> bool:
-    return primitive.tensor("bia") is not None
-
-
 def _same_post_op(a: PostOp, b: PostOp) -> bool:
-    a, b = current_post_op(a), current_post_op(b)
+    a, b = a.current(), b.current()
+    if a.kind == "eltwise":  # its scale is a scale of the destination from 3.0, and not printed
+        a = a._replace(scale=b.scale)
     if {a.tag, b.tag} & {None, "any"}:  # a layout that was not printed
         a, b = a._replace(tag=None), b._replace(tag=None)
     if not (a.strides and b.strides):  # printed from 3.12
@@ -198,62 +195,6 @@ def _same_post_op(a: PostOp, b: PostOp) -> bool:
     if a.window and b.window:  # 2.x adds its output scale
         return (a.window, a.dtype or "f32") == (b.window, b.dtype or "f32")
     return a == b
-
-
-def _attribute_changes(a: Primitive, b: Primitive) -> Iterator[tuple[str, str]]:
-    if a.attributes is None or b.attributes is None:
-        return
-    x, y = a.attributes, b.attributes
-    if bool(x.output_scale) == bool(y.output_scale):
-        yield from _quantization_changes("scales", _scales(a, x), _scales(b, y))
-    elif not (_scales(a, x) and _scales(b, y)) or _per_channel(x) != _per_channel(y):
-        # One output scale stands for any product of scales, so only its granularity compares.
-        yield _spell("scales", _scales(a, x)), _spell("scales", _scales(b, y))
-    yield from _quantization_changes("zero-points", x.zero_points, y.zero_points)
-    first, second = dict(x.options), dict(y.options)
-    for name in first | second:
-        u, v = first.get(name), second.get(name)
-        if u != v and not _unprinted(name, u, v, a if u is None else b):
-            label = name.removeprefix("attr-")
-            yield _option(label, u), _option(label, v)
-
-
-def _unprinted(name: str, u: str | None, v: str | None, lacking: Primitive) -> bool:
-    if u is not None and v is not None:  # dropout gained parts in 3.11
-        return name == "attr-dropout" and (u.startswith(v) or v.startswith(u))
-    return (name, u or v) in (("attr-scratchpad", "library"), ("attr-fpmath", "strict"))
-
-
-def _option(label: str, value: str | None) -> str:
-    return "" if value is None else f"{label}:{value}".removesuffix(":")
-
-
-def _scales(primitive: Primitive, attributes: Attributes) -> tuple[Quantization, ...]:
-    if attributes.output_scale is None:
-        return attributes.scales
-    return (*attributes.scales, output_scale_as_scale(primitive, attributes.output_scale))
-
-
-def _per_channel(attributes: Attributes) -> bool:
-    return any(scale.mask for scale in (attributes.output_scale, *attributes.scales) if scale)
-
-
-def _quantization_changes(
-    label: str, first: tuple[Quantization, ...], second: tuple[Quantization, ...]
-) -> Iterator[tuple[str, str]]:
-    """Values are data, like the contents of a tensor, so they don't count."""
-    x, y = ({item.arg: item for item in items} for items in (first, second))
-    if x.keys() != y.keys() or not all(_same_quantization(x[arg], y[arg]) for arg in x):
-        yield _spell(label, first), _spell(label, second)
-
-
-def _same_quantization(a: Quantization, b: Quantization) -> bool:
-    same_rest = (a.mask, a.groups, a.extras) == (b.mask, b.groups, b.extras)
-    return same_rest and not _unequal(a.dtype, b.dtype)
-
-
-def _spell(label: str, items: tuple[Quantization, ...]) -> str:
-    return f"{label}:{'+'.join(str(item._replace(value=None)) for item in items)}" if items else ""
 
 
 def _parameter_changes(a: Primitive, b: Primitive) -> Iterator[tuple[str, str]]:
@@ -271,7 +212,7 @@ def _parameters(primitive: Primitive) -> dict[str, str]:
         values["alg"] = algorithm
     if primitive.kind == "eltwise" and "alpha" in values:
         name, alpha, beta = primitive.parameter("alg") or "", values["alpha"], values.get("beta", 0)
-        current = current_eltwise(PostOp(name, float(alpha), float(beta)))
+        current = PostOp(name, float(alpha), float(beta)).current()
         values |= {"alpha": format_number(current.alpha), "beta": format_number(current.beta)}
     if primitive.kind.endswith("_normalization") and "flags" in values:
         values["flags"] = values["flags"].replace("S", "CH")

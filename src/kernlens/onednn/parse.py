@@ -14,7 +14,7 @@ from kernlens.onednn.attributes import Attributes, parse_attributes
 from kernlens.onednn.auxiliary import Auxiliary, parse_auxiliary
 from kernlens.onednn.grammar import CACHED, MalformedLine, is_name, is_value, malformed
 from kernlens.onednn.primitive import Primitive
-from kernlens.onednn.problems import Problem, ProblemReader, Ranks, problem_reader
+from kernlens.onednn.problems import ProblemReader, Ranks, problem_reader
 from kernlens.onednn.tags import rank
 from kernlens.onednn.tensors import (
     OVERFLOW,
@@ -32,6 +32,12 @@ _is_prop_kind = re.compile(r"undef|(?:for|back)ward(?:_[a-z]+)*").fullmatch
 
 # From 2.3, a primitive that pads a GPU buffer with zeros is created under this name alone.
 _BARE_ZERO_PAD = "zero_pad, unknown info"
+# In 3.7 and 3.8, attention has fields of its own.
+_EARLY_SDPA = (
+    r"([^,]+),sdpa,([^,]*),([^, ]*),"
+    r"(query:[a-z0-9_]+:([0-9x]+),key:[a-z0-9_]+:([0-9x]+):[A-Za-z0-9]+"
+    r",val:[a-z0-9_]+:([0-9x]+)(?:,msk:[^, ]+)?)"
+)
 
 
 class _Head(NamedTuple):
@@ -47,9 +53,6 @@ def parse_primitive(body: str) -> Primitive:
     try:
         return _parse(body, ())
     except MalformedLine:
-        if body == _BARE_ZERO_PAD:
-            nothing = (), Attributes(), (), (), Problem("")
-            return Primitive("gpu", "zero_pad", "zero_pad", "", "undef", *nothing)
         for known, extra in _other_readings(body):
             try:
                 return _parse(known, extra)
@@ -65,9 +68,15 @@ def _parse(body: str, extra_fields: tuple[str, ...]) -> Primitive:
 
 
 def _other_readings(body: str) -> Iterator[tuple[str, tuple[str, ...]]]:
-    """Account for more commas than the format has: decimal commas, or fields of a later version."""
+    """Account for other commas than the format has: decimal ones, or those of irregular lines."""
     if "_verbose" in body or body.count(",") > 64:
         return
+    if body == _BARE_ZERO_PAD:
+        yield "gpu,zero_pad,,undef,,,,", ()
+    if ",sdpa," in body and (found := re.fullmatch(_EARLY_SDPA, body)):
+        engine, impl, quantization, tensors, *shapes = found.groups()
+        aux = tensors.replace(",", " ") + f" quantization:{quantization}" * bool(quantization)
+        yield f"{engine},sdpa,{impl},undef,{OVERFLOW},,{aux},{':'.join(shapes)}", ()
     # Before 2.3, numbers follow the program's locale. The last comma is the problem's own.
     pointed = re.sub(r"(?<=[0-9]),(?=[0-9][^,]*,)", ".", body)
     pointed = re.sub(r"(ls[0-9]+beta[0-9]+),(?=[0-9]+$)", r"\1.", pointed)
@@ -104,9 +113,11 @@ def _parse_head(text: str) -> _Head:
         raise malformed("the start of a record", text)
     kind = "softmax" if op == "logsoftmax" else op.removesuffix("_v2")
     tensors = parse_v0_tensors(descriptors) if v0 else _tensors(kind, descriptors)
-    if not middle and any(tensor.chosen is not None for tensor in tensors):
-        raise malformed("a whole record", text)  # only 1.0 has no field for attributes
     attributes = parse_attributes(middle[0]) if middle and middle[0][:1] != OVERFLOW else None
+    if attributes is None and any(tensor.chosen is not None for tensor in tensors):
+        raise malformed("a whole record", text)  # only old versions can lack attributes
+    if op == "logsoftmax" and "alg:" not in aux:
+        aux = f"alg:logsoftmax {aux}".rstrip()
     first = {tensor.name: rank(tensor.tag) for tensor in reversed(tensors)}
     return _Head(
         (engine, op, kind, impl, prop_kind, tensors, attributes, parse_auxiliary(kind, aux)),

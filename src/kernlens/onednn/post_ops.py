@@ -17,6 +17,8 @@ from kernlens.onednn.grammar import (
 )
 from kernlens.onednn.problems import Window
 
+_RENAMED = {"eltwise_gelu": "eltwise_gelu_tanh", "eltwise_soft_relu_v2": "eltwise_soft_relu"}
+
 
 class PostOp(NamedTuple):
     """One fused operation. Fields that its kind does not have keep their defaults."""
@@ -42,6 +44,18 @@ class PostOp(NamedTuple):
     def kind(self) -> str:
         """`sum`, `eltwise`, `binary`, `prelu`, `dw`, or that of a later version."""
         return self.name.partition("_")[0]
+
+    def current(self) -> "PostOp":
+        """Express an algorithm that 3.0 removed, or gave a parameter, as it is written now."""
+        if self.name == "eltwise_bounded_relu":
+            return self._replace(name="eltwise_clip", alpha=0.0, beta=self.alpha)
+        if self.name == "eltwise_logsigmoid":
+            return self._replace(name="eltwise_soft_relu", alpha=-1.0)
+        if self.name == "eltwise_soft_relu" and not self.alpha:
+            return self._replace(alpha=1.0)
+        if self.name == "eltwise_hardswish" and not (self.alpha or self.beta):
+            return self._replace(alpha=0.166667, beta=0.5)
+        return self._replace(name=_RENAMED[self.name]) if self.name in _RENAMED else self
 
     def __str__(self) -> str:
         parts: list[object] = []

@@ -117,16 +117,19 @@ def _sliding(text: str, rank: int | None) -> tuple[str, Dims, Dims, tuple[Window
 
 @lru_cache(CACHED)
 def _axis(c: str, text: str) -> tuple[str, int, int, Window]:
+    size, out, rest = _match(f"i{c}#o{c}#(.*)", text).groups()
+    spelled, window = _window(c, rest)
+    return f"i{c}{size}o{c}{out}{spelled}", int(size), int(out), window
+
+
+@lru_cache(CACHED)
+def _window(c: str, text: str) -> tuple[str, Window]:
     # Pooling has no dilation before 1.7, and has it ahead of the stride until 2.2.
-    template = f"i{c}#o{c}#k{c}#(?:d{c}#)?s{c}#(?:d{c}#)?p{c}(-?{INTEGER})"
-    size, out, kernel, early, stride, dilation, padding = _match(template, text).groups()
+    template = f"k{c}#(?:d{c}#)?s{c}#(?:d{c}#)?p{c}(-?{INTEGER})"
+    kernel, early, stride, dilation, padding = _match(template, text).groups()
     dilation = dilation or early or "0"
-    return (
-        f"i{c}{size}o{c}{out}k{c}{kernel}s{c}{stride}d{c}{dilation}p{c}{padding}",
-        int(size),
-        int(out),
-        Window(int(kernel), int(stride), int(dilation), int(padding)),
-    )
+    window = Window(int(kernel), int(stride), int(dilation), int(padding))
+    return f"k{c}{kernel}s{c}{stride}d{c}{dilation}p{c}{padding}", window
 
 
 def _resampling(text: str, ranks: Ranks) -> Problem:
@@ -138,7 +141,8 @@ def _resampling(text: str, ranks: Ranks) -> Problem:
         source, destination = (mb, ic, *sizes[::2]), (mb, ic, *sizes[1::2])
     else:  # 1.x
         source, destination = map(parse_dims, _match("(@) (@)", text).groups())
-    if not 3 <= len(source) == len(destination) <= 5 or min(source + destination) < 0:
+    alike = 3 <= len(source) == len(destination) <= 5 and source[:2] == destination[:2]
+    if not alike or min(source + destination) < 0:
         raise malformed("a problem descriptor", text)
     sizes_by_axis = zip("dhw"[2 - len(source) :], source[2:], destination[2:], strict=True)
     spatial = "_".join(f"i{c}{size}o{c}{out}" for c, size, out in sizes_by_axis)
@@ -194,8 +198,12 @@ def _two_shapes(text: str, ranks: Ranks) -> Problem:
 
 
 def _inputs(text: str, ranks: Ranks) -> Problem:
-    text = _match("(@(?::@)*)(?: @)?", text)[1]  # until 2.2, the destination follows a space
-    return Problem(text, tuple(map(parse_dims, text.split(":"))))
+    # Until 2.2, the destination follows a space.
+    inputs, destination = _match("(@(?::@)*)(?: (@))?", text).groups()
+    shapes = tuple(map(parse_dims, inputs.split(":")))
+    if destination and {len(shape) for shape in shapes} != {destination.count("x") + 1}:
+        raise malformed("a problem descriptor", text)
+    return Problem(inputs, shapes)
 
 
 def _binary(text: str, ranks: Ranks) -> Problem:
@@ -219,6 +227,10 @@ def _matmul(text: str, ranks: Ranks) -> Problem:
 
 
 def _rnn(text: str, ranks: Ranks) -> Problem:
+    if _pattern("l#d#mb#t#_ic#sc#oc#_wi#ws#")(
+        text
+    ):  # the first RNNs, whose sizes mean other things
+        return Problem(text)
     found = _match("l#t#mb#sic#slc#d[hi]c#(dic|dlc)#", text)
     *lead, dhc, last_name, last = found.groups()
     # The older `dlc` counts both directions of a concatenation; it is below dhc under a projection.

@@ -67,8 +67,9 @@ class Tensor(NamedTuple):
 # The name is lazy and a type has a digit, which splits `diff_src_layer_f8_e4m3` in the right place.
 _DESCRIPTOR = re.compile(
     r"([a-z][a-z0-9_]{0,40}?)[_:](undef|boolean|[a-z]+[0-9][a-z0-9_]*|(?<=:)[a-z_]+)"
-    rf":([a-z0]*):([a-z][a-z0-9_]*):([A-Za-z0-9_*]*)(?::({DIMS}|))?"
-    r":(?:f([0-9a-f]{1,8})((?::[a-z][a-z0-9]*(?:[.-][a-z0-9]+)*)*)(?:_mask([0-9]{1,9}))?)?"
+    rf":([a-z0]{{0,5}}):([a-z][a-z0-9_]*):([A-Za-z0-9_*]*)(?::({DIMS}|))?"
+    r":(?:f(0|[1-9][0-9]{0,9}|[1-9a-f][0-9a-f]{0,5})"  # hexadecimal before 2.3
+    r"((?::[a-z][a-z0-9]*(?:[.-][a-z0-9]+)*)*)(?:_mask([0-9]{1,9}))?)?"
 )
 
 
@@ -88,8 +89,9 @@ def _parse_tensor(text: str) -> Tensor:
     if not found:
         raise malformed("a memory descriptor", text)
     name, dtype, properties, kind, tag, strides, flags, extras, mask = found.groups()
+    shows_choice = strides is not None or text[len(name)] == ":"
     if kind == "undef":
-        return Tensor(name, "undef", kind, chosen=None if strides is None else False)
+        return Tensor(name, "undef", kind, chosen=False if shows_choice else None)
     if flags is None or (kind == "blocked" and tag != "*" and not split_tag(tag)):
         raise malformed("a memory descriptor", text)
     return Tensor(
@@ -98,7 +100,7 @@ def _parse_tensor(text: str) -> Tensor:
         kind,
         tag or None,
         parse_dims(strides) if strides else (),
-        None if strides is None else "a" in properties,
+        "a" in properties if shows_choice else None,
         properties.replace("a", ""),
         int(flags, 10 if flags.isdigit() else 16),
         tuple(extras.split(":")[1:]),

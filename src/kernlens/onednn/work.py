@@ -52,8 +52,6 @@ def _depthwise_flops(primitive: Primitive) -> int:
 
 def bytes_moved(primitive: Primitive) -> float | None:
     """Count each tensor of the line once, without padding: the least that a call can move."""
-    if primitive.kind in _COMPUTE:
-        return None
     bits = _bits_per_element(primitive.kind, primitive.tensors)
     if bits is None:
         return None

@@ -36,9 +36,10 @@ def add_attributes(draft: Draft) -> None:
     add_quantization(draft, attributes)
     since = _POST_OPS_SINCE.get(draft.driver, (3, 5))
     if attributes.post_ops and draft.supports(since, "post-ops"):
-        entries = [_post_op(draft, op) for op in attributes.post_ops]
-        if any(entries):
-            draft.add("attr-post-ops", "+".join(filter(None, entries)))
+        entries = [entry for op in attributes.post_ops if (entry := _post_op(draft, op))]
+        if entries:
+            chain = "+".join(entries) if draft.target >= (2, 3) else f"'{';'.join(entries)}'"
+            draft.add("attr-post-ops", chain)
 
 
 def _add_mode(draft: Draft, name: str, value: str) -> None:
@@ -92,7 +93,7 @@ def _reductions(draft: Draft, value: str) -> str:
 
 def _whole(draft: Draft, policy: str) -> str:
     """Of the names for all the dimensions of a matrix, reductions take only one."""
-    two = len(draft.primitive.problem.shapes[:1] and draft.primitive.problem.shapes[0]) == 2
+    two = all(len(shape) == 2 for shape in draft.primitive.problem.shapes)
     return "per_tensor" if policy == "per_ocic" and two else policy
 
 
@@ -130,7 +131,7 @@ def _binary(draft: Draft, op: PostOp) -> str:
     parts = [draft.type_name(op.dtype), operand_mask(draft, op.mask or 0, (3, 3))]
     if op.tag is None:
         # No tag in the line means a plain operand, but in the flag it means `any`.
-        parts += ["abx"] * (draft.target >= (3, 3))
+        parts += ["abx"] * (draft.target >= (2, 4))
     elif op.tag != "any":
         if not rank(op.tag):
             _unknown(draft, f"the layout {op.tag} of the post-op {op.name}")

@@ -11,7 +11,7 @@ from kernlens.reproduce.benchdnn.versions import Version
 Since = tuple[int, int]
 
 _TYPES_SINCE = {
-    "f64": (2, 7), "f8_e5m2": (3, 4), "f8_e4m3": (3, 4), "s4": (3, 4), "u4": (3, 4),
+    "f64": (2, 7), "f8_e5m2": (3, 4), "f8_e4m3": (3, 4), "s4": (3, 5), "u4": (3, 5),
     "e8m0": (3, 6), "f4_e2m1": (3, 7), "f4_e3m0": (3, 7),
 }  # fmt: skip
 

@@ -30,8 +30,7 @@ def operand_mask(draft: Draft, mask: int, numbers_since: Since) -> str:
     varying = sum(1 << axis for axis, size in enumerate(dims) if size != 1)
     if draft.target < numbers_since and dims:
         # A dimension of size 1 may be named or not, to the same effect.
-        every = (*_POLICIES, _EVERY_DIMENSION)
-        alike = (_policy(draft, other) for other in every if other & varying == mask & varying)
+        alike = (_policy(draft, other) for other in _POLICIES if other & varying == mask & varying)
         if name := next(filter(None, alike), None):
             return name
     draft.require(numbers_since, f"a post-op with mask {mask}")
@@ -70,7 +69,7 @@ def _quantization_policy(draft: Draft, item: Quantization) -> str | None:
         if item.mask == 3 and draft.target >= (3, 4):
             return "per_ocic"
         return "per_tensor" if whole and draft.target >= (3, 7) else None
-    return _policy(draft, item.mask) or ("per_tensor" if whole and draft.target >= (3, 9) else None)
+    return _policy(draft, item.mask) or (_policy(draft, _EVERY_DIMENSION) if whole else None)
 
 
 def _policy(draft: Draft, mask: int) -> str | None:

@@ -56,6 +56,8 @@ def translate(primitive: Primitive, target: Version = NEWEST) -> Translation:
     problem = _problem(draft)
     _note_the_rest(draft)
     engine = _engine(primitive.engine)
+    if ":" in engine and not draft.supports((2, 1), "the index of the device"):
+        engine = engine.partition(":")[0]
     opening = [f"--engine={engine}"] * (engine != "cpu")
     opening += ["--allow-enum-tags-only=0"] * draft.rare_tags
     assumed, inexact = (tuple(dict.fromkeys(notes)) for notes in (draft.assumed, draft.inexact))

@@ -24,7 +24,7 @@ _ENVIRONMENT = {
     "ONEDNN_PRIMITIVE_CACHE_CAPACITY": "0",
 }
 _TIMED_ONCE = ("--mode=P", "--fix-times-per-prb=1")
-_NOT_RUN = re.compile(r"^\d+:(SKIPPED|UNIMPLEMENTED)(?: \(([A-Za-z][^)]*)\))?", re.MULTILINE)
+_NOT_RUN = re.compile(r"^\d+:(SKIPPED|UNIMPLEMENTED)(?: \(([A-Za-z][^)\n]*)\))?", re.MULTILINE)
 
 
 class Verification(NamedTuple):

@@ -30,7 +30,7 @@ def parse_target(text: str) -> Version:
     version = series or parse_version(text)
     if version is None or version < OLDEST or LAST_OF_2 < version < (3, 0):
         raise KernlensError(
-            f"--target {text}: give a version from {OLDEST} to {LAST_OF_2}, or from 3.0 to {NEWEST}."
+            f"--target {text}: give a version, {OLDEST} to {LAST_OF_2} or 3.0 to {NEWEST}."
         )
     return min(version, NEWEST)
 

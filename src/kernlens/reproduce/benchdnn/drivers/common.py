@@ -12,6 +12,33 @@ _DIRECTIONS = {
     "backward": "BWD_DW",
 }
 
+_FIRST_CONFIGURATIONS = (
+    "f32 f16 u8s8f32 u8s8s32 u8s8s8 u8s8u8 s8s8f32 s8s8s32 s8s8s8 s8s8u8 "
+    "bf16bf16f32 bf16bf16bf16 f32bf16bf16 bf16f32bf16"
+)
+_CONFIGURATIONS: dict[str, dict[Since, str]] = {
+    "conv": {
+        (2, 0): _FIRST_CONFIGURATIONS,
+        (2, 1): "f16f16f32",
+        (2, 2): "f32f32s8 f16f16s8",
+        (2, 5): "u8s8f16 u8s8bf16 s8s8f16 s8s8bf16 bf16bf16s8 bf16bf16u8 f16f16u8",
+        (2, 6): "bf16bf16f16 f32f32u8",
+        (2, 7): "f64",
+        (3, 0): "f32f16f16 f16f32f16",
+    },
+    "ip": {
+        (2, 0): _FIRST_CONFIGURATIONS,
+        (2, 4): "f16f16s8 f16f16u8 s8s8bf16 u8s8bf16",
+        (2, 6): "s8s8f16 u8s8f16",
+        (3, 0): "f16f16f32 f32f16f16 f16f32f16",
+    },
+    "pool": {
+        (2, 0): "f32 s32 f16 bf16 s8 u8 s8f32 f32s8 u8f32 f32u8",
+        (2, 3): "s8u8 u8s8 s8f16 f16s8 u8f16 f16u8",
+    },
+}
+"""The names that --cfg takes, by the version that added them."""
+
 
 def direction_of(draft: Draft) -> str:
     if draft.primitive.prop_kind not in _DIRECTIONS:
@@ -28,10 +55,15 @@ def add_types(draft: Draft, since: Since, *tensors: Tensor) -> None:
     types = draft.types(*tensors)
     if draft.target >= since:
         draft.add("dt", *types)
-    elif len(set(types)) == 1 and (types[0] != "bf16" or len(types) == 2):
-        draft.add("cfg", types[0])
-    else:
-        draft.add("cfg", "".join(types))
+        return
+    alike = len(set(types)) == 1 and (len(types) == 2 or types[0] in ("f16", "f32", "f64"))
+    name = types[0] if alike else "".join(types)
+    family = {"deconv": "conv", "matmul": "ip"}.get(draft.driver, draft.driver)
+    added = (version for version, names in _CONFIGURATIONS[family].items() if name in names.split())
+    draft.require(
+        min(next(added, since), since), f"{draft.driver} with the types {':'.join(types)}"
+    )
+    draft.add("cfg", name)
 
 
 def add_one_type(draft: Draft, types: list[str], pair_since: Since) -> None:

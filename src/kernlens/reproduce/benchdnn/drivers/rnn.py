@@ -36,14 +36,17 @@ def _configuration(draft: Draft) -> str:
     primitive = draft.primitive
     source, destination = draft.types(draft.tensor("src_layer"), draft.tensor("dst_layer"))
     if source in ("u8", "s8"):
+        draft.require((2, 3) if source == "s8" else (2, 0), "an RNN on s8 data")
         draft.assumed.append("one scale for all weights (the line does not show their scaling)")
         state = primitive.tensor("src_iter", "dst_iter")
         kept = (state and state.dtype) or source
         return f"{kept}{source}{kept}{destination}"
     bias = primitive.tensor("bias")
     wide_bias = source != "f32" and bias is not None and bias.dtype == "f32"
-    # Before 2.5, the plain 16-bit configurations are the ones with an f32 bias.
-    since = (2, 5) if source == "bf16" else (3, 4)
+    if wide_bias and source == "bf16" and (2, 4) <= draft.target < (2, 7):
+        return "bf16f32bf16bf16bf16f32"
+    # Until a configuration of this name existed, the plain one had the f32 bias.
+    since = (2, 7) if source == "bf16" else (3, 4)
     return f"{source}f32" if wide_bias and draft.target >= since else source
 
 

@@ -33,6 +33,7 @@ def _add_compensation(draft: Draft, tensor: Tensor) -> None:
     if found and draft.target >= (2, 3):
         draft.add("oflag", "+".join(f"{kind}_comp:{mask}" for kind, mask in found.items()))
     elif found:
+        draft.add("alg", "bootstrap")
         names = {"s8s8": "conv_s8s8", "zp": "conv_zp_comp"}
         draft.add("oflag", ":".join("g" * (mask == "3") + names[k] for k, mask in found.items()))
     # benchdnn adds the adjustment of the scale, `sa`, by itself where the CPU needs it.

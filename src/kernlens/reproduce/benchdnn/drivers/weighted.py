@@ -14,8 +14,8 @@ _WITH_BIAS = {"FWD_D": "FWD_B", "BWD_W": "BWD_WB"}
 def add_weighted(draft: Draft) -> None:
     """A convolution, deconvolution or inner product."""
     # With a fused depthwise convolution, the flags describe the output of the first one.
-    tensors = draft.tensor("src"), draft.tensor("wei")
-    tensors += (draft.primitive.tensor("src_fused") or draft.tensor("dst"),)
+    destination = draft.primitive.tensor("src_fused") or draft.tensor("dst")
+    tensors = draft.tensor("src"), draft.tensor("wei"), destination
     _add_direction_and_bias(draft, tensors[1])
     add_types(draft, (3, 2), *tensors)
     strides_since = (3, 6) if draft.driver == "conv" else None
