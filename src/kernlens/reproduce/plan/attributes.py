@@ -124,7 +124,7 @@ def _quantization(more: _Additions, what: str, item: Quantization) -> None:
     modes = [Enum.of(constants.QUANTIZATION, x) for x in item.extras if x != "host_scalar"]
     if len(modes) > (what == "scales") or len(item.groups) > len(dims) or 0 in item.groups:
         raise _cannot_set(f"attr-{what}", str(item))
-    groups = COnly(len(item.groups)), Dims("groups", tuple(map(small, item.groups)))
+    groups = COnly(len(item.groups)), Dims("", tuple(map(small, item.groups)))
     full = arg, small(item.mask), *groups, _type(dtype)
     if modes or on_host:
         more.set(what, *full, on_host, *modes, c_suffix="_v3" if modes else "_v2")
@@ -141,7 +141,9 @@ def _quantization(more: _Additions, what: str, item: Quantization) -> None:
         values if item.value is None or not math.isfinite(item.value) else Values(item.value),
     )
     computed = any(mode.names[0].startswith("dynamic") for mode in modes)
-    more.buffers.append(replace(buffer, host_scalar=on_host, role="output" if computed else "input"))
+    more.buffers.append(
+        replace(buffer, host_scalar=on_host, role="output" if computed else "input")
+    )
     if item.value is None:
         more.line.assume("values for the scales and zero points (the line does not show them)")
 

@@ -41,7 +41,10 @@ def _weighted(line: Logged, before: tuple[Value, ...], behind: tuple[Value, ...]
     """Convolution, deconvolution and inner product differ in what stands around their tensors."""
     kind, prop_kind = line.primitive.kind, line.primitive.prop_kind
     src, weights = line.tensor("src"), line.tensor("wei", "weights")
-    bias, dst = line.optional("bia", "bias"), line.optional("src_fused", "dst") or line.tensor("dst")
+    bias, dst = (
+        line.optional("bia", "bias"),
+        line.optional("src_fused", "dst") or line.tensor("dst"),
+    )
 
     def forward(*tensors: Tensor | None) -> Plan:
         arguments = line.forward_kind, *before, *tensors, *behind
@@ -108,7 +111,9 @@ def _unary(
         return forward
     diff_src, diff_dst = line.tensor(names[0], "diff_src"), line.tensor(names[1], "diff_dst")
     buffers = line.input(diff_dst), *outputs(diff_src), *internal
-    return after(forward, plan(f"{kind}_backward", (*before, diff_src, diff_dst, *behind), *buffers))
+    return after(
+        forward, plan(f"{kind}_backward", (*before, diff_src, diff_dst, *behind), *buffers)
+    )
 
 
 def _pooling(line: Logged) -> Plan:
@@ -216,7 +221,10 @@ def _sum(line: Logged) -> Plan:
 def _reorder(line: Logged) -> Plan:
     src, dst = line.tensor("src"), line.tensor("dst")
     on_host = line.device == "cpu2gpu", line.device == "gpu2cpu"
-    buffers = replace(line.input(src), on_host=on_host[0]), replace(*outputs(dst), on_host=on_host[1])
+    buffers = (
+        replace(line.input(src), on_host=on_host[0]),
+        replace(*outputs(dst), on_host=on_host[1]),
+    )
     if line.primitive.parameter("runtime-dim-mask") is not None:
         buffers = _with_tensors(buffers, src, dst)
         src, dst = (_deferred(t, line.integer("runtime-dim-mask")) for t in (src, dst))

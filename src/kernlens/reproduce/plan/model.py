@@ -7,7 +7,7 @@ primitive kind, so they cannot drift apart.
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple, TypeAlias
 
 from kernlens.reproduce.plan import constants
@@ -94,6 +94,7 @@ class Arg(NamedTuple):
 
 class Dims(NamedTuple):
     name: str
+    """What the reproducer calls it; empty if it needs no name."""
     values: tuple[int, ...]
 
 
@@ -179,7 +180,7 @@ class Plan:
     post_ops: tuple[Call, ...] = ()
     engine: Literal["cpu", "gpu"] = "cpu"
     engine_index: int = 0
-    assumptions: tuple[str, ...] = ()
+    assumptions: tuple[str, ...] = field(default=(), compare=False)
 
     @property
     def tensors(self) -> list[Tensor]:

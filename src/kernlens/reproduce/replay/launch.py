@@ -12,6 +12,7 @@ from pathlib import Path
 
 from kernlens import process
 from kernlens.errors import KernlensError
+from kernlens.profile import Launch
 from kernlens.reproduce import libraries
 from kernlens.reproduce.libraries import Library
 from kernlens.reproduce.worker import messages
@@ -27,6 +28,16 @@ class Setup:
     library: Library
     threads: int | None = None
     isa: str | None = None
+
+    @classmethod
+    def like(
+        cls, logged: Launch, library: Library, threads: int | None = None, isa: str | None = None
+    ) -> "Setup":
+        """Use as many threads as the log did, unless the user says otherwise or cores are short."""
+        cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+        if not (threads or os.environ.get("OMP_NUM_THREADS")) and (logged.threads or 0) <= cores:
+            threads = logged.threads
+        return cls(library, threads, isa)
 
     def environment(self) -> dict[str, str]:
         variables = {
@@ -75,7 +86,9 @@ def launch(setup: Setup, job: Job, advance: Callable[[int], None]) -> tuple[Load
             return run.loaded, done
 
 
-def _launch_sequence(setup: Setup, job: Job, order: tuple[int, ...]) -> tuple[Loaded, list[Outcome]]:
+def _launch_sequence(
+    setup: Setup, job: Job, order: tuple[int, ...]
+) -> tuple[Loaded, list[Outcome]]:
     dead: dict[int, Outcome] = {}
     while True:
         plans = {number: plan for number, plan in job.plans.items() if number not in dead}

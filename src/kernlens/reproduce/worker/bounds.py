@@ -38,7 +38,10 @@ def _run(
     def collect() -> None:
         found = [violation for buffer in guarded for violation in buffer.violations()]
         if found:
-            outcome.status, outcome.violations = "out-of-bounds", _merged(outcome.violations + found)
+            outcome.status, outcome.violations = (
+                "out-of-bounds",
+                _merged(outcome.violations + found),
+            )
         session.send(Partial(replace(outcome)))
 
     session.busy_with(outcome.number)

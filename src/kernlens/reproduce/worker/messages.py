@@ -55,6 +55,17 @@ class Violation:
     length: int | None
     """For a write, the distance from its first byte to its last."""
 
+    def __str__(self) -> str:
+        gap = self.offset - self.size
+        place = f"{-self.offset:,} bytes before the start" if self.offset < 0 else "past the end"
+        if gap > 0:
+            place = f"{gap:,} bytes {place}"
+        length = f" over {self.length:,} bytes" if self.length else ""
+        return (
+            f"{self.access} {place} of {self.tensor} ({self.size:,} bytes), "
+            f"from offset {self.offset:,}{length}"
+        )
+
 
 @dataclass
 class Outcome:
