@@ -1,26 +1,14 @@
 """Known causes of slowness that a profile gives evidence for. A healthy one gets none."""
 
-from dataclasses import replace
-from statistics import median_low
+import gc
+from collections.abc import Iterator
 
-from kernlens.analysis.findings import creation, hardware, kernels, timing
+from kernlens.analysis.findings import hardware, kernels, timing
 from kernlens.analysis.findings.finding import Finding
 from kernlens.analysis.findings.survey import Survey
-from kernlens.profile import EXEC_TIME, Profile
+from kernlens.profile import EXEC_TIME, Launch, Profile
 
 __all__ = ["Finding", "find"]
-
-_RULES = (
-    kernels.reference_fallback,
-    kernels.reorder_overhead,
-    hardware.thread_count,
-    hardware.isa_limit,
-    hardware.emulated_dtype,
-    creation.creation_overhead,
-    creation.shape_churn,
-    timing.cold_start,
-    timing.unstable_timing,
-)
 
 
 def find(profile: Profile) -> list[Finding]:
@@ -30,19 +18,46 @@ def find(profile: Profile) -> list[Finding]:
     # Launches differ in speed, so pooling their calls would make steady kernels look unstable.
     by_id: dict[str, list[Finding]] = {}
     for launch in profile.launches:
-        survey = Survey(profile.format, launch)
-        for rule in _RULES if survey.total > 0 else ():
-            if finding := rule(survey):
-                by_id.setdefault(finding.id, []).append(finding)
+        for finding in _in_launch(profile.format, launch):
+            by_id.setdefault(finding.id, []).append(finding)
     launches = len(profile.launches)
     common = [_typical(found, launches) for found in by_id.values() if 2 * len(found) > launches]
     return sorted(common, key=lambda finding: finding.cost_ms, reverse=True)
 
 
+def _in_launch(format: str, launch: Launch) -> list[Finding]:
+    # The rules make a tuple for each kernel, and no cycle. That many would set off a search for
+    # cycles through the whole profile, which takes as long as the rules do.
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
+        return list(filter(None, _apply_rules(Survey(format, launch))))
+    finally:
+        if collecting:
+            gc.enable()
+
+
+def _apply_rules(survey: Survey) -> Iterator[Finding | None]:
+    if survey.total <= 0:
+        return
+    yield kernels.reference_fallback(survey)
+    yield kernels.reorder_overhead(survey)
+    yield hardware.thread_count(survey)
+    yield hardware.isa_limit(survey)
+    yield hardware.emulated_dtype(survey)
+    yield timing.cold_start(survey)
+    yield timing.unstable_timing(survey)
+    if survey.launch.cache_misses:
+        from kernlens.analysis.findings import creation
+
+        misses = creation.Misses(survey)
+        yield creation.creation_overhead(survey, misses)
+        yield creation.shape_churn(survey, misses)
+
+
 def _typical(found: list[Finding], launches: int) -> Finding:
-    middle = median_low(finding.cost_ms for finding in found)
-    finding = next(finding for finding in found if finding.cost_ms == middle)
+    finding = sorted(found, key=lambda finding: finding.cost_ms)[len(found) // 2]
     if launches == 1:
         return finding
     seen = f"Seen in {len(found)} of {launches} launches; these figures are the median one's."
-    return replace(finding, evidence=f"{finding.evidence} {seen}")
+    return finding._replace(evidence=f"{finding.evidence} {seen}")

@@ -3,6 +3,9 @@
 import re
 from collections import defaultdict
 from collections.abc import Hashable
+from functools import cache
+from itertools import chain
+from operator import itemgetter
 from typing import cast
 
 from kernlens.analysis.findings import thresholds, words
@@ -14,33 +17,49 @@ from kernlens.profile import CREATE_TIME, Cost, Kernel
 _INPUT_SIZES = re.compile(r"(?:mb|t|[iop][dhw])-?\d+")
 
 
-def _misses(survey: Survey) -> Stakes:
-    created = cast(dict[Kernel, Cost], survey.launch.costs.get(CREATE_TIME, {}))
-    return [
-        (kernel, cost.total - max(cost.count - misses, 0) * (cost.best or 0))
-        for kernel, misses in survey.launch.cache_misses.items()
-        if misses and (cost := created.get(kernel))
-    ]
+class Misses:
+    """A launch's cache misses, sorted in one pass: there can be hundreds of thousands."""
+
+    def __init__(self, survey: Survey) -> None:
+        self.all: Stakes = []
+        self.again: Stakes = []
+        """What it cost to build a kernel that its process had built before."""
+        created = cast(dict[Kernel, Cost], survey.launch.costs.get(CREATE_TIME, {}))
+        # By key, since hashing a Kernel runs Python code.
+        counts = {kernel.key: count for kernel, count in survey.launch.cache_misses.items()}
+        once = survey.launch.processes
+        for kernel, cost in created.items():
+            if count := counts.get(kernel.key):
+                time = cost.total
+                if cost.count > count:  # the others are hits, which are the quickest
+                    time -= (cost.count - count) * (cost.best or 0)
+                self.all.append((kernel, time))
+                if count > once:
+                    self.again.append((kernel, time * (1 - once / count)))
+        self.total = stake(self.all)
+        matters = survey.matters(self.total, thresholds.CHURN_SHARE)
+        self.layers = _churning_layers(survey, self.all) if matters else []
+        """The layers that are built for many sizes, costliest first."""
+        self.churning: Stakes = list(chain.from_iterable(self.layers))
 
 
-def creation_overhead(survey: Survey) -> Finding | None:
+def creation_overhead(survey: Survey, built: Misses) -> Finding | None:
     """Creating a primitive generates its code, which pays off only if it then runs for long."""
-    stakes = _misses(survey)
-    time, misses, once = stake(stakes), survey.launch.cache_misses, survey.launch.processes
-    if time < thresholds.REPEATED_CREATION_SHARE * survey.total:
-        return None
-    again = [(kernel, ms * (1 - once / n)) for kernel, ms in stakes if (n := misses[kernel]) > once]
+    time, misses = built.total, survey.launch.cache_misses
     floor_ms = max(
         thresholds.REPEATED_CREATION_SHARE * survey.total, thresholds.REPEATED_CREATION_MS
     )
-    kernel = words.worst(stakes)
-    if stake(again) >= floor_ms:
-        kernel = words.worst(again)
+    if time < floor_ms:
+        return None
+    kernel, kernel_ms = max(built.all, key=itemgetter(1))
+    if stake(built.again) >= floor_ms:
+        kernel = words.worst(built.again)
+        kernel_ms = next(ms for other, ms in built.all if other is kernel)
         cause = "The same primitives are built again and again, so the cache is off or too small."
         advice = "Keep primitives and reuse them, or raise ONEDNN_PRIMITIVE_CACHE_CAPACITY."
         if given := words.setting(survey, "ONEDNN_PRIMITIVE_CACHE_CAPACITY"):
             advice = f"The run had {given}: raise it, or keep primitives and reuse them."
-    elif stake(_churning(survey, stakes)[0]) >= floor_ms:
+    elif stake(built.churning) >= floor_ms:
         cause = "New sizes keep coming, and each needs its own primitive."
         advice = "Pad the inputs to a few fixed sizes."
     elif time >= max(
@@ -56,26 +75,27 @@ def creation_overhead(survey: Survey) -> Finding | None:
     often = "once" if misses[kernel] == 1 else f"{misses[kernel]:,} times"
     return words.finding(
         "creation-overhead",
-        stakes,
+        built.all,
         f"Creating primitives takes {words.ms(time)}, against {words.ms(survey.total)} of "
         f"execution: {words.named(kernel)} is built {often}, in "
-        f"{words.ms(dict(stakes)[kernel])}.",
+        f"{words.ms(kernel_ms)}.",
         cause,
         advice,
     )
 
 
-def shape_churn(survey: Survey) -> Finding | None:
+def shape_churn(survey: Survey, built: Misses) -> Finding | None:
     """A primitive is built for exact sizes, so an input of a new size misses the cache."""
-    stakes, layer = _churning(survey, _misses(survey))
+    stakes = built.churning
     if not survey.matters(stake(stakes), thresholds.CHURN_SHARE):
         return None
-    first, second = layer[0][0], layer[1][0]
+    layer = built.layers[0]
+    first, second = layer[0][0], next(k for k, _ in layer if k.shape != layer[0][0].shape)
     runtime = ", or give matmul run-time dimensions" if first.op == "matmul" else ""
     return words.finding(
         "shape-churn",
         stakes,
-        f"One {first.op} is built for {len(layer):,} different sizes, such as {first.id} "
+        f"One {first.op} is built {len(layer):,} times over for new sizes, such as {first.id} "
         f"({first.shape}) and {second.id} ({second.shape}). Cache misses on new sizes take "
         f"{words.ms(stake(stakes))}, against {words.ms(survey.total)} of execution.",
         "The inputs keep changing size, and each size needs its own primitive.",
@@ -84,24 +104,28 @@ def shape_churn(survey: Survey) -> Finding | None:
     )
 
 
-def _churning(survey: Survey, misses: Stakes) -> tuple[Stakes, Stakes]:
-    """Return the misses of all layers that are built for many sizes, and of the costliest one."""
-    if not survey.matters(stake(misses), thresholds.CHURN_SHARE):
-        return [], []
+def _churning_layers(survey: Survey, misses: Stakes) -> list[Stakes]:
     layers: dict[Hashable, Stakes] = defaultdict(list)
+    of_weights = cache(_weights_part)
     for miss in misses:
         kernel = miss[0]
-        if kernel.shape and kernel.op != "reorder":  # weights come in many sizes in any network
-            key = kernel.op, kernel.prop_kind, kernel.dtype, kernel.fusion, _fixed_part(kernel)
-            layers[key].append(miss)
-    many = [
-        layer
-        for layer in layers.values()
-        if len({kernel.shape for kernel, _ in layer}) >= thresholds.CHURN_SIZES
-    ]
+        op, shape = kernel.op, kernel.shape
+        if shape and op != "reorder":  # weights come in many sizes in any network
+            fixed = of_weights(shape.rpartition(":")[2]) if op == "matmul" else _fixed_part(shape)
+            layers[op, kernel.prop_kind, kernel.dtype, kernel.fusion, fixed].append(miss)
+    many = [layer for layer in layers.values() if _has_many_sizes(layer)]
     if not survey.matters(sum(map(stake, many)), thresholds.RECURRING_CHURN_SHARE):
         many = [layer for layer in many if _seldom_reused(survey, layer)]
-    return [miss for layer in many for miss in layer], max(many, key=stake, default=[])
+    return sorted(many, key=stake, reverse=True)
+
+
+def _has_many_sizes(layer: Stakes) -> bool:
+    sizes = set()
+    for kernel, _ in layer:
+        sizes.add(kernel.shape)
+        if len(sizes) >= thresholds.CHURN_SIZES:
+            return True
+    return False
 
 
 def _seldom_reused(survey: Survey, layer: Stakes) -> bool:
@@ -109,16 +133,18 @@ def _seldom_reused(survey: Survey, layer: Stakes) -> bool:
     return calls <= thresholds.CHURN_CALLS_PER_SIZE * survey.launch.processes * len(layer)
 
 
-def _fixed_part(kernel: Kernel) -> Hashable:
+def _fixed_part(shape: str) -> Hashable:
     """Return what the model decides of a shape. In a first pass, it differs layer by layer."""
-    shape = kernel.shape or ""
     if not shape[0].isdigit():
         return _INPUT_SIZES.sub("", shape)
-    if kernel.op == "matmul":
-        *batch, depth, width = ["1", *shape.rpartition(":")[2].split("x")]
-        # In attention the second operand is an activation, with the head size as its short side.
-        attention = any(size != "1" for size in batch)
-        return min(depth, width, key=lambda n: (len(n), n)) if attention else (depth, width)
     dims = shape.partition(":")[0].split("x")
-    # Three dimensions are channels and time in audio, and tokens and features in text.
+    # Channels come second in an image, and features last in text.
     return len(dims), dims[1] if len(dims) > 3 else dims[-1]
+
+
+def _weights_part(weights: str) -> Hashable:
+    dims = weights.split("x")
+    if all(size == "1" for size in dims[:-2]):
+        return tuple(dims[-2:])
+    # In attention the second operand is an activation, with the head size as its short side.
+    return min(dims[-2:], key=lambda size: (len(size), size))

@@ -1,9 +1,7 @@
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 
-@dataclass(frozen=True)
-class Finding:
+class Finding(NamedTuple):
     id: str
     cost_ms: float
     """The time at stake in one launch: the most that a cure could save."""

@@ -1,7 +1,7 @@
 """Time lost to how the processor is used: its threads, its instructions and its data types."""
 
+import math
 import re
-from math import prod
 
 from kernlens.analysis.findings import thresholds, words
 from kernlens.analysis.findings.finding import Finding
@@ -13,6 +13,7 @@ _ISA_LIMITS = ("ONEDNN_MAX_CPU_ISA", "DNNL_MAX_CPU_ISA", "MKL_ENABLE_INSTRUCTION
 _X86 = re.compile(r"Intel|AVX|SSE")
 _MODERN = re.compile(r"AVX[- ]?(2|512|10)|AMX|Extensions (2|512)")
 _OLD = re.compile(r"S?SSE ?\d|AVX|^Intel 64$")
+_WIDE_KERNEL = re.compile(r"avx(2|512|10)")
 _SSE_KERNEL = re.compile(r"[:_]sse4")
 # AVX10.1 is the newer name of AVX-512 with float16, and includes bfloat16.
 _NATIVE = {
@@ -37,11 +38,12 @@ def _tuned_on_cpu(family: Family) -> bool:
 def _too_many_threads(survey: Survey, threads: int) -> Finding | None:
     """A kernel ends when its last thread does, and a thread without a core waits milliseconds."""
     floor_ms, once = thresholds.STALLED_CALL_MS, survey.launch.processes
+    small_flops = thresholds.SMALL_WORK_MS * thresholds.CORE_FLOPS_PER_MS
     stakes = survey.steady(
         (kernel, cost)
         for kernel, cost in survey.members(_tuned_on_cpu)
-        if cost.later.low >= floor_ms
-        and cost.later.count
+        if (kernel.flops or 0) <= small_flops
+        and floor_ms <= cost.later.low < math.inf
         and cost.count > once  # a first call also starts the threads
         and _is_stalled(kernel, min(cost.first.low, cost.later.low))
     )
@@ -78,7 +80,7 @@ def _is_stalled(kernel: Kernel, best_ms: float) -> bool:
     if not computing_ms or kernel.primitive is None:
         return True
     # A product with one row reads a weight for every two operations, so memory binds it.
-    size = 4 * sum(prod(dims) for dims in kernel.primitive.dims if dims)
+    size = 4 * sum(math.prod(dims) for dims in kernel.primitive.dims if dims)
     return far_slower_than(max(computing_ms, size / thresholds.CORE_BYTES_PER_MS))
 
 
@@ -116,7 +118,9 @@ def isa_limit(survey: Survey) -> Finding | None:
     """The log names no processor, so only a level that no recent one stops at is evidence."""
     isa = survey.launch.isa or ""
     share = thresholds.ISA_SHARE
-    if _OLD.search(isa) and not _MODERN.search(isa):
+    # A pasted header can be cut after "Intel AVX", so the kernels have a say too.
+    wide_ms = survey.time_in(lambda family: _WIDE_KERNEL.search(family.impl or ""))
+    if _OLD.search(isa) and not _MODERN.search(isa) and not wide_ms:
         stakes = survey.holding(lambda family: family.on_cpu, share)
         return _held_back(survey, stakes, f"The library stops at {isa}, and CPU kernels take")
     if stakes := survey.holding(_multiplies_with_sse, share):
@@ -180,9 +184,11 @@ def _missing_amx(survey: Survey, isa: str) -> Finding | None:
     )
 
 
-def _source_type(family: Family) -> str:
+def _source_type(family: Family | Kernel) -> str:
     """Narrow weights with a wide source only save memory traffic: the arithmetic stays wide."""
-    return (family.dtype or "").partition(":")[0]
+    if family.dtype is None:  # 0.x prints no types, but names its kernels for them
+        return "bf16" if "bf16" in (family.impl or "") else ""
+    return family.dtype.partition(":")[0]
 
 
 def emulated_dtype(survey: Survey) -> Finding | None:
@@ -203,7 +209,7 @@ def emulated_dtype(survey: Survey) -> Finding | None:
     if not stakes:
         return None
     kernel = words.worst(stakes)
-    dtype = (kernel.dtype or "").partition(":")[0]
+    dtype = _source_type(kernel)
     return words.finding(
         "emulated-dtype",
         stakes,
