@@ -17,27 +17,35 @@ Sample: TypeAlias = tuple[str | None, str | None, str | None, str]
 """Its time, period and event as printed, and the text of its frames, which `frames` parses."""
 
 _EVENT = r"[A-Za-z_][^\s(]{0,200}"
+_USUAL_EVENT = (
+    r"(?:cpu_\w{1,9}/)?"
+    r"(?:(?:cpu|task)-clock|(?:cpu-)?cycles|instructions|[\w-]{1,40}-(?:misses|faults))"
+)
 _TIMED = re.compile(
     r"(?<!\S)(\d{1,12}\.\d{6,9}):(?: +|$)"
-    rf"(?:(\d{{1,20}})(?: *$| +(?={_EVENT}:(?: |$)|[0-9a-f]+ [^\s(])))?(?:({_EVENT}):(?: +|$))?"
+    rf"(?:(\d{{1,20}})(?: *$| +(?={_EVENT}:(?: |$)|[0-9a-f]+ [^\s(])))?(?:({_EVENT}):(?: +|$))?",
+    re.M,
 )
 # Without a time, only its width of ten tells a period from a thread id.
 _UNTIMED = re.compile(
-    r"()(?:(?:^|(?<=\S) |(?<=  ))(?=[ \d]{10}) {0,9}(\d{1,20}) {1,40})?(?<!\S)"
-    r"((?:cpu_\w+/)?(?:cpu-clock|task-clock|(?:cpu-)?cycles|instructions|[\w-]{1,40}-(?:misses|faults))"
-    r"\S{0,80}):(?: +|$)"
+    r"()(?:(?:^|(?<=\S) )(?=[ \d]{9}\d ) {0,9}(\d{1,20}) {1,40})?"
+    rf"(?<!\S)({_USUAL_EVENT}\S{{0,80}}):(?: +|$)",
+    re.M,
 )
+_HINT = re.compile(rb"\.\d{6,9}:|clock|cycles|instructions|-misses|-faults")
+_SURE_FRAME = re.compile(r"(?<!\S)[0-9a-f]{1,16} \S.*(?:\+0x[0-9a-f]+ \(| \([/[].*\)\s*$)")
 _FRAME = re.compile(r"\s*(?:[0-9a-f]{1,16} {2,}(?=[0-9a-f]{1,16} ))?([0-9a-f]{1,16})(?: (.*))?")
 _FIRST_FRAME = re.compile(r"^(.{0,300}?)(?:\t| {4}|(?= [0-9a-f]{16} )) *[0-9a-f]+ \S.*\)\r?$", re.M)
-_SOURCE_LINE = re.compile(r"\s*(?:(.*):(\d{1,9})|\S.*(?:\[[0-9a-f]+\]|\+\d+|:\?))")
+_SOURCE_LINE = re.compile(r"\s*+(?:(.*):(\d{1,9})|\S.*(?:\[[0-9a-f]+\]|\+\d+|:\?))")
 _NOTE = re.compile(r"(?: \(discriminator \d+\))?( \(inlined\))?$")
 _OFFSET = re.compile(r"\+0x[0-9a-f]+$")
 _PIECE = re.compile(r"\n(?!\t)")
-_PART_OF_SAMPLE = re.compile(r"\+0x[0-9a-f]|\d\.\d{6}:|-clock\S{0,5}:|^\s+[0-9a-f]+ \S")
+_PART_OF_SAMPLE = re.compile(r"\+0x[0-9a-f]|\d\.\d{6}|(?:-clock|cycles)\S{0,5}:|^\s+[0-9a-f]+ \S")
 _DECORATED = re.compile(r"[^\t -~]|\[[\d;]*m|&(?:lt|gt|nbsp);|^\*\*|^`")
 _LOST = re.compile(r"PERF_RECORD_LOST lost (\d{1,15})")
 _FREQUENCY = re.compile(r"# event : name = (\S+?),.*? sample_freq \} = (\d{1,15}),(.*)")
-_LONGEST_STACK = 1 << 22
+_LONGEST_LINE = 1 << 14
+_MOST_LINES = 4096
 
 
 class RawFrame(NamedTuple):
@@ -50,20 +58,18 @@ class RawFrame(NamedTuple):
 
 
 def is_script(head: bytes) -> bool:
-    """Say whether the text holds a sample. ftrace's lines look the same, but have no frames."""
-    lines = [_plain(line) for line in head.decode(errors="replace").split("\n")]
+    """Say whether the text holds a sample. Many logs have lines that start like one."""
+    if not _HINT.search(head):
+        return False
+    lines = [_plain(line)[:_LONGEST_LINE] for line in head.decode(errors="replace").split("\n")]
     for index, line in enumerate(lines):
         if found := _TIMED.search(line) or _UNTIMED.search(line):
             tail = line[found.end() :].rstrip()
-            after = "\n".join(filter(str.strip, lines[index + 1 : index + 4]))
-            counted = found[2] or found[3]
-            if counted and re.match(r"[0-9a-f]{3,16} \S", tail):
+            after = next(filter(str.strip, lines[index + 1 : index + 3]), "")
+            if _SURE_FRAME.search(f" {tail}") or _SURE_FRAME.search(after):
                 return True
-            if _FIRST_FRAME.match(after) or re.search(r"\w\+0x[0-9a-f]+ \(", f"{tail} {after}"):
-                return True
-            if counted and not tail and re.match(r"\s*[0-9a-f]{3,16} \S", after):
-                return True
-            if found[2] and found[3] and not tail:
+            usual = found[3] and re.match(_USUAL_EVENT, found[3])
+            if usual and (found[1] or found[2]) and (not tail or _FRAME.fullmatch(tail)):
                 return True
     return False
 
@@ -89,34 +95,33 @@ class Script:
 
     def __iter__(self) -> Iterator[Sample]:
         search = self._opening.search
-        fields: tuple[str | None, str | None, str | None] | None = None
-        layout = None
-        frames, in_damage = "", False
+        time = period = event = layout = None
+        lines: list[str] = []  # of the sample that is open
+        in_damage = False
         for piece in self._pieces():
             line, _, rest = piece.partition("\n")
-            found = search(line)
-            if fields and (found or not line.strip() or self._ends_sample(line, frames)):
-                yield (*fields, frames)
-                fields = None
-            if found and "PERF_RECORD_" not in line:
-                time, period, event = found.groups()
-                layout = layout or (period is None, event is None)
-                # A tracepoint has no period; any other difference is a line cut short.
-                in_damage = (event is None) != layout[1] or (
-                    not event and layout[0] != (not period)
-                )
-                if in_damage:
-                    self._lose(line, "a sample's line is cut short")
-                else:
-                    fields, frames = (time or None, period, event), rest or line[found.end() :]
-            elif fields:
-                frames = f"{frames}\n{piece}"
-            elif piece:
-                in_damage = self._stray(line, rest, in_damage)
+            found = search(line) if line else None
+            if lines:
+                if piece and not found and _continues(line, event) and len(lines) < _MOST_LINES:
+                    # A block can end between a sample's line and its stack.
+                    if piece[0] == "\t" and not lines[0].startswith("\t"):
+                        lines.clear()
+                    lines.append(piece)
+                    continue
+                yield time or None, period, event, "\n".join(lines)
+                lines = []
+            if not found or "PERF_RECORD_" in line:
+                in_damage = bool(piece) and self._stray(line, rest, in_damage)
+                continue
+            time, period, event = found.groups()
+            layout = layout or (not event, not period)
+            # Among events, a tracepoint has no period. Any other gap is a line cut short.
+            if in_damage := (not event) != layout[0] or (not event and (not period) != layout[1]):
+                self._lose(line, "a sample's line is cut short")
             else:
-                in_damage = False
-        if fields:
-            yield (*fields, frames)
+                lines = [rest or line[found.end() :]]
+        if lines:
+            yield time or None, period, event, "\n".join(lines)
 
     def period_of(self, event: str) -> float | None:
         """Return what one sample stands for, where only the header tells."""
@@ -141,7 +146,7 @@ class Script:
             if not block.endswith(b"\n"):
                 text = self._without_cut_frame(text)
             if self._double_spaced:
-                text = text.replace("\n\n", "\n")
+                text = re.sub(r"\n\n+", "\n", text).removeprefix("\n")
             yield from _PIECE.split(text.removesuffix("\n"))
 
     def _mended(self, line: str) -> str:
@@ -158,10 +163,6 @@ class Script:
             return last
         self._lose(last, "the last frame is cut short")
         return last[:start]
-
-    def _ends_sample(self, line: str, frames: str) -> bool:
-        damaged = "-clock:" in line or "PERF_RECORD_" in line
-        return damaged or line.startswith("#") or len(frames) > _LONGEST_STACK
 
     def _stray(self, line: str, rest: str, in_damage: bool) -> bool:
         """Take a line outside any sample, and say whether it is part of a damaged one."""
@@ -183,11 +184,18 @@ class Script:
         self.losses.add(self._source.name, number, reason)
 
 
+def _continues(line: str, event: str | None) -> bool:
+    """Say whether a line that opens no sample belongs to the one before, as a source line does."""
+    damaged_sample = f" {event}:" in line or "PERF_RECORD_" in line
+    return bool(line.strip()) and not damaged_sample and not line.startswith("#")
+
+
 def frames(text: str) -> list[RawFrame]:
     """Parse some of a sample's frames, each with the source line under it, if any."""
     parsed: list[RawFrame] = []
     unfinished = ""
-    for line in text.split("\n"):
+    for whole_line in text.split("\n"):
+        line = _bounded(whole_line)
         note = _NOTE.search(line) if ":" in line or "[" in line else None
         place = note and parsed and _SOURCE_LINE.fullmatch(line, 0, note.start())
         if place and note and not line.startswith("\t") and not re.match(r"\s*[0-9a-f]+ ", line):
@@ -197,13 +205,18 @@ def frames(text: str) -> list[RawFrame]:
             parsed[-1] = parsed[-1]._replace(file=file, line=number, inlined=inlined)
             unfinished = ""
         elif unfinished and not line[:1].isspace() and not re.match(r"[0-9a-f]{3,} \S", line):
-            unfinished += line  # a terminal wrapped it
+            unfinished = _bounded(unfinished + line)  # a terminal wrapped it
             if (whole := _frame(unfinished)) and whole.library:
                 parsed[-1], unfinished = whole, ""
         elif frame := _frame(line):
             parsed.append(frame)
             unfinished = "" if frame.library or frame.inlined else line
     return parsed
+
+
+def _bounded(line: str) -> str:
+    """Cut the middle out of a huge template's name, to keep its start and its library."""
+    return line if len(line) <= _LONGEST_LINE else line[: _LONGEST_LINE // 2] + line[-1024:]
 
 
 def _frame(line: str) -> RawFrame | None:

@@ -32,8 +32,7 @@ class Stacks:
 
     def resolve(self, text: str) -> Resolved:
         raw = self._raw(text)
-        if (first := next(raw, None)) is None:
-            return Resolved(Function(symbols.UNKNOWN), None, 0)
+        first = next(raw)
         here = [first]
         while here[-1].inlined and (outer := next(raw, None)):
             here.append(outer)
@@ -59,7 +58,8 @@ class Stacks:
 
     def _raw(self, text: str) -> Iterator[RawFrame]:
         for part in _ONE_FRAME.split(text):
-            yield from self._parse(part)
+            # Passing over a damaged frame would charge its sample to the caller.
+            yield from self._parse(part) or [RawFrame("", symbols.UNKNOWN, None)]
 
     def _classify(self, symbol: str, library: str | None) -> Frame:
         return symbols.frame_of(symbol, library, None, self._patterns)

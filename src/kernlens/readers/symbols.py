@@ -29,6 +29,8 @@ _SUFFIX = re.compile(rf"(?<=.)(?:{_CLONE}|{_CPU}|@@?[A-Z][\w.]*| \[clone [^]]*\]
 # Elsewhere `dot_avx2` and `dot_sse42` may be the very two things that the user is comparing.
 _ISA = re.compile(r"_(?:avx(?:2|512\w*|_?vnni)?|s?sse\d*|fma|amx|neon|sve2?)$")
 _ISA_FAMILIES = ("ggml_", "qconv_", "qmatmul_", "roi_align", "rel_pos_bias", "nms_")
+_BACK_REFERENCE = re.compile(r"[ST][0-9A-Z]{0,3}_|B[0-9a-zA-Z]{0,3}_")
+_MOST_BACK_REFERENCES = 36
 _RUST_HASH = re.compile(r"::h[0-9a-f]{16}$")
 _TOKEN = re.compile(
     r"\(anonymous namespace\)|\boperator(?:\(\)|\[\]|<=>|<<=? ?|>>=?|->\*?|[<>]=? ?| [\w ]+)"
@@ -101,6 +103,9 @@ def plain_name(symbol: str) -> str:
 
 
 def _demangled(symbol: str) -> str | None:
+    # Each back-reference can double the name, so a hundred could fill any memory.
+    if len(_BACK_REFERENCE.findall(symbol)) > _MOST_BACK_REFERENCES:
+        return None
     import pycxxfilt
 
     try:
