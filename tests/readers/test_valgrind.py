@@ -59,6 +59,7 @@ def test_fixture_totals_are_exact_under_any_file_name(name, fixtures, read):
     top, cost = max(profile.pooled().items(), key=lambda item: item[1].total)
     assert (top.name, cost.total) == (expected["top"], expected["top_count"])
     assert (profile.warnings, profile.losses.count) == ([], 0)
+    assert not profile.incomplete
 
 
 def test_other_formats_are_not_taken_for_ours(fixtures):
@@ -198,6 +199,7 @@ def test_a_real_file_cut_in_half_says_so(fixtures, read, name):
 
     assert 0 < totals(profile)["Ir"] < EXPECTED[f"cachegrind/{name}"]["totals"]["Ir"]
     assert "truncated" in profile.warnings[0]
+    assert profile.incomplete
 
 
 @pytest.mark.parametrize(

@@ -25,9 +25,19 @@ from kernlens.readers import perf_map
 from kernlens.readers.request import Request
 from kernlens.readers.source import Source
 from kernlens.readers.symbols import JIT_LIBRARY, function_of
-from kernlens.readers.valgrind_format import HEADER_KEYS, UNKNOWN, Counts, Dump, Place, added, parse
+from kernlens.readers.valgrind_format import (
+    HEADER_KEYS,
+    UNKNOWN,
+    Counts,
+    Dump,
+    Part,
+    Place,
+    added,
+    parse,
+)
 
 _UNITS = {"Ir": "instructions", "Dr": "reads", "Dw": "writes", "Bc": "branches", "Bi": "branches"}
+_PACKED = (".gz", ".zst", ".xz", ".bz2")
 _MISSES = re.compile(r"[ID][12L]d?m[rw]")
 _FIRST_WORD = re.compile(rb"(?:^|[\r\n])[ \t]*([^#\s][^:\r\n]{0,20})")
 _CACHE = re.compile(r"([0-9]{1,12}) B, ([0-9]+) B, (direct-mapped|[0-9]+-way)")
@@ -67,7 +77,8 @@ def read(source: Source, request: Request) -> Profile:
     _add_lines(launch, dump, function_at)
     name = "callgrind" if dump.callgrind else "cachegrind"
     ordered = list(dict.fromkeys([main, *metrics]))
-    return Profile("", name, ordered, [launch], dump.losses, warnings)
+    cut = any(_is_cut(dump, part) for part in dump.parts)
+    return Profile("", name, ordered, [launch], dump.losses, warnings, incomplete=cut)
 
 
 def _unit(event: str) -> str:
@@ -156,7 +167,7 @@ def _map_path(source: Source, dump: Dump, request: Request) -> Path | None:
         return next((path for path in kept if path.stem in by_pid), None)
     paths: list[Path] = []
     if source.path:
-        own = source.path.with_suffix("") if source.compressed else source.path
+        own = source.path.with_suffix("") if source.path.suffix in _PACKED else source.path
         names = [*by_pid, f"{own.name}.map"]
         if own.suffix == ".out":
             names.append(f"{own.stem}.map")
@@ -183,20 +194,27 @@ def _caches(dump: Dump) -> Iterator[tuple[str, str]]:
             yield f"simulated {level} cache", f"{text}, {found[3]}, {found[2]} B lines"
 
 
+def _closing_total(dump: Dump, part: Part) -> Counts | None:
+    return part.totals if dump.callgrind else part.summary
+
+
+def _is_cut(dump: Dump, part: Part) -> bool:
+    return dump.ends_with_total and _closing_total(dump, part) is None
+
+
 def _doubts(dump: Dump) -> Iterable[str]:
     for number, part in enumerate(dump.parts, 1):
         subject = "it" if len(dump.parts) == 1 else f"part {number}"
         events = [dump.events[column] for column in part.columns]
         # Callgrind's `summary:` is a header, which is 0 after --instr-atstart=no and may be more
-        # than the rows hold. Cachegrind's is the last line, and exact.
-        stated = part.totals if dump.callgrind else part.summary
+        # than the rows hold.
         header = part.summary if dump.callgrind and any(part.summary or ()) else None
-        if stated is None and dump.ends_with_total:
+        if _is_cut(dump, part):
             yield (
                 f"{subject} ends before its total, so it was truncated. These are only the "
                 "counts that it holds."
             )
-        elif gap := _first_gap(events, part.counted, stated):
+        elif gap := _first_gap(events, part.counted, _closing_total(dump, part)):
             yield (
                 f"{subject} is damaged or was edited: its rows do not add up to its own total "
                 f"({gap}). The rows are used."
