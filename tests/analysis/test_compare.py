@@ -98,6 +98,12 @@ def test_reorders_of_weights_do_not_outvote_the_loop():
     assert compare(timed("old", old), timed("new", new)).total_ratio == pytest.approx(1)
 
 
+def test_one_shared_kernel_does_not_set_the_length_of_different_models():
+    old, new = {A: [1] * 2, B: [1] * 2}, {A: [1] * 9, C: [1] * 2}
+
+    assert compare(timed("old", old), timed("new", new)).notes == []
+
+
 def test_reorders_that_all_doubled_are_not_a_longer_run():
     old, new = (
         {kernel(f"r{n}", op="reorder"): [1] * count for n in range(5)} | {A: [1] * 4}

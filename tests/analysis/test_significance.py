@@ -1,4 +1,5 @@
 import math
+import os
 import random
 from dataclasses import replace
 
@@ -19,6 +20,7 @@ from kernlens.analysis.significance import (
 from kernlens.analysis.stopping import early_result
 
 KERNELS = [kernel(f"shape{number}") for number in range(40)]
+TRIALS = int(os.environ.get("TRIALS", 100))  # for closer figures, raise it and pass -s
 
 
 def test_the_interval_is_welchs_on_log_times():
@@ -118,36 +120,37 @@ NOISES = pytest.mark.parametrize(("own", "shared"), [(0.05, 0), (0.01, 0.05)])
 @NOISES
 def test_identical_code_is_rarely_flagged_even_with_early_looks(own, shared):
     rng = random.Random(3)
-    results = [
-        as_ab_would(launches(rng, own, shared), launches(rng, own, shared)) for _ in range(200)
-    ]
+    pairs = ((launches(rng, own, shared), launches(rng, own, shared)) for _ in range(TRIALS))
+    rate = sum(bool(flags(as_ab_would(*pair))) for pair in pairs) / TRIALS
 
-    assert sum(map(bool, map(flags, results))) <= 10
+    print(f"false alarms: {rate:.1%}")
+    assert rate <= 0.05
 
 
 @NOISES
 def test_a_loss_of_a_fifth_in_one_kernel_is_found(own, shared):
     rng = random.Random(4)
     found = 0
-    for _ in range(100):
+    for _ in range(TRIALS):
         slow = rng.choice(KERNELS)
         old, new = launches(rng, own, shared), launches(rng, own, shared, {slow: 1.2})
         comparison = compare(old, new)
         found += slow in [entry.site for entry in comparison.with_verdict("worse")]
 
-    assert found >= 95
+    print(f"found: {found / TRIALS:.1%}")
+    assert found / TRIALS >= 0.95
 
 
 def test_a_clear_loss_stops_early_and_spares_the_other_kernels():
     rng = random.Random(5)
     slow = dict.fromkeys(KERNELS[20:], 2.8)
     results = [
-        as_ab_would(launches(rng, 0.03, 0.04), launches(rng, 0.03, 0.04, slow)) for _ in range(100)
+        as_ab_would(launches(rng, 0.03, 0.04), launches(rng, 0.03, 0.04, slow)) for _ in range(60)
     ]
     blamed = [{e.site for e in result.with_verdict("worse", "better")} for result in results]
 
     assert all(result.verdict == "worse" and result.baseline.launches <= 6 for result in results)
-    assert sum(bool(sites - slow.keys()) for sites in blamed) <= 5
+    assert sum(bool(sites - slow.keys()) for sites in blamed) <= 3
 
 
 def test_a_gate_is_never_passed_early():

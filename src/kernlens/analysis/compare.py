@@ -122,7 +122,8 @@ def _scaling_notes(length: RunLength, baseline: str, candidate: str) -> list[str
 
 def _wall(comparison: Comparison, baseline: Profile, candidate: Profile) -> Wall | None:
     before, after = ([launch.wall_ms or 0 for launch in p.launches] for p in (baseline, candidate))
-    if min(*before, *after) <= 0:
+    # The time that a simulator took says nothing about the program's own.
+    if min(*before, *after) <= 0 or comparison.metric.basis is Basis.SIMULATED:
         return None
     old, new = sum(before) / len(before), sum(after) / len(after)
     if not comparison.replicated:

@@ -8,6 +8,7 @@ from kernlens.analysis.significance import Verdict
 from kernlens.profile import Basis, Kernel, Site
 
 _MOST_CAUSES = 4
+_LONGEST_NAME = 120
 # A cause is named if it moves this much of the total, and this much of all that moved.
 _SHARE_OF_TOTAL, _SHARE_OF_MOVEMENT = 0.01, 0.05
 _ISA_LEVELS = ("SSE4", "AVX", "AVX2", "AVX-512", "AMX")
@@ -141,10 +142,15 @@ def _by_name(comparison: Comparison) -> Iterator[str]:
         ranked = [e for e in ranked if e.verdict not in (Verdict.SAME, Verdict.INCONCLUSIVE)]
     for entry in ranked[: _MOST_CAUSES - 1]:
         if entry.difference and abs(entry.difference) >= least:
-            verb = {Verdict.ADDED: "is new", Verdict.REMOVED: "is gone"}.get(
-                entry.verdict, "costs more" if entry.difference > 0 else "costs less"
-            )
-            yield f"{entry.name} {verb}: {_effect(comparison, entry.difference)}."
+            side = comparison.candidate if entry.difference > 0 else comparison.baseline
+            verb = "costs more" if entry.difference > 0 else "costs less"
+            if entry.verdict in (Verdict.ADDED, Verdict.REMOVED):
+                verb = f"appears only in {side.label}"
+            yield f"{_short(entry.name)} {verb}: {_effect(comparison, entry.difference)}."
+
+
+def _short(name: str) -> str:
+    return name if len(name) <= _LONGEST_NAME else f"{name[:_LONGEST_NAME]}..."
 
 
 def _effect(comparison: Comparison, difference: float) -> str:

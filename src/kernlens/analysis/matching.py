@@ -130,6 +130,9 @@ def _renamed(baseline: list[Function], candidate: list[Function]) -> Iterator[Ma
 
 def _respelled(baseline: list[Kernel], candidate: list[Kernel]) -> Iterator[Match]:
     """Find the kernels that differ only in spelling, or in what one side doesn't print."""
+    if len(baseline) == len(candidate) == 1:  # a pair in any case, so the next tier needn't look
+        yield from _pooled(baseline, candidate)
+        return
     groups = [(baseline, candidate)]
     if max(len(baseline), len(candidate)) > _FEW:
         groups = list(_grouped(baseline, candidate, _outline).values())

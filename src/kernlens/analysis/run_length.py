@@ -31,10 +31,12 @@ class RunLength(NamedTuple):
 
 def run_length(counts: Sequence[Counts]) -> RunLength:
     """Find the factor by which most of these kernels' call counts differ."""
+    # One kernel among others that found no partner is not "most".
+    fewest = min(len(counts), 2)
     counts = [count for count in counts if count.baseline and count.candidate]
     # Weights are reordered once, however long the run, and can outnumber the other kernels.
     looping = [c for c in counts if not (c.is_reorder and c.baseline == c.candidate == 1)]
-    for voters, quorum in ((counts, 1), (looping, _ENOUGH_TO_IGNORE_SETUP)):
+    for voters, quorum in ((counts, fewest), (looping, _ENOUGH_TO_IGNORE_SETUP)):
         if not voters or (factor := _median_ratio(voters)) == 1:
             continue
         agreeing = [c for c in voters if about_equal(c.baseline * factor, c.candidate)]

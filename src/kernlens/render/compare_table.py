@@ -33,11 +33,11 @@ def chosen(comparison: Comparison, limit: int | None) -> list[Entry]:
         unpaired = entry.verdict in (Verdict.ADDED, Verdict.REMOVED)
         return (unpaired or bool(entry.changes)) and abs(entry.difference) >= trifle
 
+    exact = comparison.metric.basis is Basis.SIMULATED
     size = limit
-    if comparison.options.show == "all":
+    if comparison.options.show == "all" and not exact:
         size = min(limit, max(sum(map(is_notable, entries)), _FEWEST_ROWS))
     largest = heapq.nlargest(size, entries, key=lambda e: (is_notable(e), abs(e.difference)))
-    exact = comparison.metric.basis is Basis.SIMULATED
     kept = {id(entry) for entry in largest if entry.difference or not exact}
     rest = [entry for entry in entries if id(entry) not in kept]
     if len(rest) <= 1:
