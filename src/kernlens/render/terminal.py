@@ -25,6 +25,7 @@ _SGR: dict[Style, str] = {"bold": "1", "dim": "2", "good": "32", "bad": "31", "w
 # Control and bidirectional characters would let text from a log drive the terminal.
 _UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _GAP = "  "
+_EIGHTHS = " ▏▎▍▌▋▊▉█"
 _BAR_WIDTH, _NARROWEST_BAR, _NARROWEST_TEXT = 20, 5, 12
 
 
@@ -70,7 +71,7 @@ def _folded(span: Span, screen: Screen, opening: str = "", indent: str = "") -> 
 
 
 def _width(text: str) -> int:
-    if text.isascii():
+    if text.isascii() or not text.strip(_EIGHTHS):
         return len(text)
     from rich.cells import cell_len
 
@@ -159,4 +160,4 @@ def _bar(fraction: float, width: int, screen: Screen) -> str:
     eighths = round(min(max(fraction, 0.0), 1.0) * width * 8)
     if not screen.unicode:
         return "#" * round(eighths / 8)
-    return "█" * (eighths // 8) + " ▏▎▍▌▋▊▉"[eighths % 8].strip()
+    return _EIGHTHS[8] * (eighths // 8) + _EIGHTHS[eighths % 8].strip()

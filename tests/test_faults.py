@@ -1,0 +1,164 @@
+"""Limits and faults, across the commands."""
+
+import gzip
+import os
+import resource
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from kernlens import KernlensError
+from kernlens.files import whole_file, whole_folder
+
+KERNLENS = [sys.executable, "-m", "kernlens"]
+COMMANDS = "record onnx doctor summary stat annotate compare ab benchdnn replay repro report export"
+REORDER = "dnnl_verbose,exec,cpu,reorder,jit:uni,undef,src_f32::blocked:ab:f0 dst_f32::blocked:ba:f0,,,{}x8,1\n"
+
+
+def capped(*args, **limits):
+    """Run kernlens under resource limits, named as in `resource` less the prefix."""
+
+    def cap():
+        for name, value in limits.items():
+            resource.setrlimit(getattr(resource, f"RLIMIT_{name}"), (value, value))
+
+    return subprocess.run([*KERNLENS, *args], capture_output=True, text=True, preexec_fn=cap)
+
+
+@pytest.mark.parametrize(
+    "start",
+    [
+        b"",
+        b"onednn_verbose,exec,",
+        b'{"traceEvents": [{"ph": "X", "name": "',
+        b"events: Ir\nfl=a.c\nfn=",
+    ],
+)
+def test_a_gzip_file_with_one_line_of_2_gb_is_refused_in_little_time_and_memory(start, tmp_path):
+    path = tmp_path / "bomb.gz"
+    path.write_bytes(gzip.compress(start) + gzip.compress(b"a" * (8 << 20)) * 256)
+
+    done = capped("summary", path, DATA=600 << 20, CPU=20)
+
+    assert (done.returncode, done.stdout) == (2, "")
+    assert done.stderr.startswith(f"error: {path}: ")
+    assert "MiB" in done.stderr
+
+
+def test_json_nested_without_end_is_refused(tmp_path):
+    path = tmp_path / "deep.json"
+    path.write_text(
+        '{"traceEvents": [{"ph": "X", "ts": 0, "dur": 1, "name": "a", "args": ' + '{"a":' * 10**6
+    )
+
+    done = capped("summary", path, DATA=600 << 20, CPU=20)
+
+    assert (done.returncode, done.stdout) == (2, "")
+    assert "nest" in done.stderr
+
+
+@pytest.mark.parametrize("command", ["stat", "benchdnn", "stat --format=json"])
+def test_a_closed_pipe_is_a_clean_stop(command, tmp_path):
+    (tmp_path / "run.log").write_text("".join(map(REORDER.format, range(1, 3000))))
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+
+    with subprocess.Popen([*KERNLENS, *command.split(), tmp_path / "run.log"], **pipes) as child:
+        assert child.stdout.read(10)
+        child.stdout.close()
+        assert child.stderr.read() == b""
+
+    assert child.returncode == 0
+
+
+def test_a_full_disk_under_standard_output_is_one_message(fixtures):
+    with open("/dev/full", "w") as full:  # noqa: PTH123
+        command = [*KERNLENS, "summary", fixtures / "onednn/base_a.log"]
+        done = subprocess.run(command, stdout=full, stderr=subprocess.PIPE, text=True)
+
+    assert (done.returncode, done.stderr) == (2, "error: No space left on device.\n")
+
+
+@pytest.mark.parametrize(
+    "command", ["report", "export --to parquet", "export --to perfetto", "repro", "benchdnn"]
+)
+def test_a_write_that_fails_leaves_nothing_half_written(command, fixtures, tmp_path):
+    flag = "--batch" if command == "benchdnn" else "-o"
+
+    done = capped(
+        *command.split(), fixtures / "onednn/train.log", flag, tmp_path / "out", FSIZE=500
+    )
+
+    assert done.returncode == 2
+    assert "File too large" in done.stderr
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_an_old_file_outlives_a_failed_write(tmp_path):
+    (tmp_path / "out").write_text("old")
+
+    with pytest.raises(KeyboardInterrupt), whole_file(tmp_path / "out") as file:
+        file.write(b"new")
+        raise KeyboardInterrupt
+
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
+
+
+def test_a_folder_that_is_not_empty_needs_force_and_keeps_its_other_files(tmp_path):
+    (tmp_path / "notes").write_text("mine")
+
+    with pytest.raises(KernlensError, match="is not empty"), whole_folder(tmp_path):
+        pass
+    with whole_folder(tmp_path, force=True) as draft:
+        (draft / "new").write_text("ours")
+
+    assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {
+        "notes": "mine",
+        "new": "ours",
+    }
+
+
+@pytest.mark.parametrize("encoding", ["ascii", "cp1252"])
+def test_a_terminal_that_is_not_utf_8_gets_plain_bars(encoding, run_kernlens, fixtures):
+    result = run_kernlens(
+        "summary", "-f", f"模型:{fixtures}/onednn/base_a.log", env={"PYTHONIOENCODING": encoding}
+    )
+
+    assert result.exit_code == 0
+    assert result.stdout.isascii()
+    assert "####" in result.stdout
+
+
+def test_a_file_name_that_is_not_utf_8_and_holds_an_escape_code(run_kernlens, fixtures, tmp_path):
+    path = tmp_path / os.fsdecode(b"caf\xe9 \x1b[31m[red].log")
+    shutil.copy(fixtures / "onednn/base_a.log", path)
+
+    for output_format in ("table", "json", "csv", "markdown"):
+        result = run_kernlens("summary", path, "--format", output_format)
+
+        assert result.exit_code == 0
+        assert "\x1b" not in result.stdout
+        assert "[red" in result.stdout
+
+
+@pytest.mark.parametrize("command", COMMANDS.split())
+def test_each_help_has_an_example_and_fits_80_columns(command, run_kernlens):
+    text = run_kernlens(command, "--help").stdout
+
+    assert f"kernlens {command}" in text.partition("Example:")[2]
+    assert max(map(len, text.splitlines())) <= 80
+
+
+@pytest.mark.parametrize(
+    ("words", "offer"),
+    [("kernlens su", "plain,summary"), ("kernlens summary --format j", "plain,json")],
+)
+def test_shell_completion(words, offer, run_kernlens):
+    env = {
+        "_KERNLENS_COMPLETE": "bash_complete",
+        "COMP_WORDS": words,
+        "COMP_CWORD": str(words.count(" ")),
+    }
+
+    assert run_kernlens(env=env).stdout.split() == [offer]
