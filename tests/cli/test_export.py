@@ -40,3 +40,18 @@ def test_bad_destination_loses_nothing(command, target, message, run_kernlens, f
     assert [path.read_bytes() for path in tmp_path.iterdir()] == [
         (fixtures / "onednn/base_a.log").read_bytes()
     ]
+
+
+def test_two_formats_in_one_log_are_never_added(run_kernlens, fixtures):
+    names = ("onednn/base_a.log", "cases/mkl-mixed-units.log")
+    log = b"".join((fixtures / name).read_bytes() for name in names)
+    profiles = run_kernlens("summary", "--format", "json", stdin=log).json["profiles"]
+    other = profiles[1]["format"]
+
+    main = run_kernlens("export", "--to", "folded", stdin=log)
+    part = run_kernlens("export", "--to", "folded", "--part", other, stdin=log)
+
+    assert f"--part {other}" in main.stderr
+    for result, profile in zip((main, part), profiles, strict=True):
+        values = [int(line.rpartition(" ")[2]) for line in result.stdout.splitlines()]
+        assert sum(values) / 1e6 == pytest.approx(profile["total_ms"])

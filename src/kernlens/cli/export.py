@@ -9,6 +9,7 @@ from kernlens.analysis.selection import Selection
 from kernlens.cli import options, output
 from kernlens.cli.destination import opened, require_usable
 from kernlens.cli.inputs import Inputs
+from kernlens.errors import KernlensError
 from kernlens.render.exports import EXPORTS
 
 
@@ -26,8 +27,15 @@ from kernlens.render.exports import EXPORTS
     default="-",
     help="Where to write. [default: standard output]",
 )
+@click.option(
+    "--part",
+    metavar="FORMAT",
+    help="Of an input with several formats in it, the one to write. [default: the main one]",
+)
 @options.selection
-def command(inputs: Inputs, target: str, path: Path, selection: Selection) -> None:
+def command(
+    inputs: Inputs, target: str, path: Path, part: str | None, selection: Selection
+) -> None:
     """Write a profile for Perfetto, pprof, flame graphs or data frames.
 
     \b
@@ -37,15 +45,18 @@ def command(inputs: Inputs, target: str, path: Path, selection: Selection) -> No
     """
     export = EXPORTS[target]
     require_usable(path, inputs, fit_for_terminal=not export.binary)
-    profile = inputs.load_one(export.detail)
+    main = inputs.load_one(export.detail)
+    parts = {found.format: found for found in (main, *main.companions)}
+    if (profile := parts.get(part or main.format)) is None:
+        raise KernlensError(f"--part {part}: {main.label} holds only {' and '.join(parts)}.")
     selection.require_match(profile)
     writer = importlib.import_module(f"kernlens.render.exports.{target}")
     with opened(path) as out:
         notes = writer.write(profile, selection, out)
-    for other in profile.companions:
+    for other in () if part else main.companions:
         output.warn(
             f"{profile.label} also holds {other.format} records, which are left out. "
-            f"Export them with --from {other.format}."
+            f"Export them with --part {other.format}."
         )
     if notes := [f"Wrote {path}."] * (str(path) != "-") + notes:
         output.note(" ".join(notes))

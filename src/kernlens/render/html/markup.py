@@ -10,6 +10,7 @@ from kernlens.analysis.summary import ProfileSummary, Summary
 from kernlens.profile import Basis
 from kernlens.render import compare, document, numbers, simulated
 from kernlens.render import summary as render_summary
+from kernlens.render.html.trees import UNCLASSIFIED
 from kernlens.render.terminal import harmless
 from kernlens.render.warnings import warnings_of
 
@@ -34,6 +35,7 @@ def template(ids: Container[str]) -> Template:
         "events": _events,
         "isinstance": isinstance,
         "numbers": numbers,
+        "unclassified": UNCLASSIFIED,
         "warnings_of": warnings_of,
     }
     return environment.get_template("page.html")

@@ -104,6 +104,7 @@ def _profile(report: Report, position: int, limit: int) -> dict[str, Any]:
         "unit": "ms" if metric.unit == "ms" else metric.name,
         "whole": summary.whole,
         "noun": noun,
+        "has_calls": bool(calls),
         "left_out": _left_out(summary, limit, noun),
         "levels": trees.LEVELS[metric.basis],
         "breakdown": trees.breakdown(summary),

@@ -15,6 +15,7 @@ _BREAKDOWN_NODES = 4_000
 _FLAME_NODES = 20_000
 _LONGEST_NAME = 300
 
+UNCLASSIFIED = "overhead: other"
 LEVELS = {
     Basis.TIMED: ("op", "implementation", "shape", "kernel"),
     Basis.SAMPLED: ("op", "function"),
@@ -85,7 +86,7 @@ def _levels_of(site: Site, basis: Basis) -> Stack:
         groups = ((site.file or site.library or "(no file)").rpartition("/")[2],)
         name = site.name
     else:
-        overhead = f"overhead: {site.op or 'other'}"
+        overhead = f"overhead: {site.op}" if site.op else UNCLASSIFIED
         groups = (site.op or "other kernels" if site.kind == "kernel" else overhead,)
         name = site.name
     return (*groups, f"{name[:_LONGEST_NAME]} {site.id}")

@@ -16,7 +16,8 @@ function showBreakdown(profile) {
     const steps = new Map();
     nodes.forEach((node, index) => {
       for (const child of node?.children ?? []) {
-        if (!steps.has(child.name)) steps.set(child.name, { name: child.name, nodes: nodes.map(() => null) });
+        if (!steps.has(child.name))
+          steps.set(child.name, { name: child.name, nodes: nodes.map(() => null) });
         steps.get(child.name).nodes[index] = child;
       }
     });
@@ -33,7 +34,8 @@ function showBreakdown(profile) {
   function enter(path, step) {
     const below = stepsUnder(step);
     // A level with one entry leaves nothing to choose, if that entry is the kernel itself.
-    const [, only] = below.length === 1 && profile.noun === "kernel" ? nameAndId(below[0], path.length + 1) : [];
+    const [, only] =
+      below.length === 1 && profile.noun === "kernel" ? nameAndId(below[0], path.length + 1) : [];
     const id = nameAndId(step, path.length)[1] ?? only;
     if (id) openSite(id);
     else show([...path, step], BREAKDOWN_ROWS, 0);
@@ -57,16 +59,22 @@ function showBreakdown(profile) {
   function show(path, limit, focus) {
     const here = path.at(-1);
     const all = stepsUnder(here);
-    const visible = (step, index) => index < 3 || limit > BREAKDOWN_ROWS || weight(step) > weight(all[0]) / 1000;
+    const visible = (step, index) =>
+      index < 3 || limit > BREAKDOWN_ROWS || weight(step) > weight(all[0]) / 1000;
     const steps = all.slice(0, limit).filter(visible);
     const rest = here.nodes.map((node, index) => {
-      const total = steps.reduce((left, step) => left - (step.nodes[index]?.total ?? 0), node?.total ?? 0);
+      const total = steps.reduce(
+        (left, step) => left - (step.nodes[index]?.total ?? 0),
+        node?.total ?? 0,
+      );
       return total > 1e-9 * node?.total ? { total } : null;
     });
     const others = { nodes: rest };
     const showMore = all.length > steps.length ? () => show(path, 4 * limit, steps.length) : null;
     const longest = Math.max(...[...steps, others].map(weight));
-    const lines = steps.map((step) => line(step, nameAndId(step, path.length), longest, () => enter(path, step)));
+    const lines = steps.map((step) =>
+      line(step, nameAndId(step, path.length), longest, () => enter(path, step)),
+    );
     if (rest.some(Boolean) || showMore) lines.push(line(others, ["(the rest)"], longest, showMore));
     fill(find(".steps", root), lines);
     const crumbs = path.map((step, index) => {

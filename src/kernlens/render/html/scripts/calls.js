@@ -3,8 +3,15 @@
 function showCalls(profile, id) {
   const sites = profile.sites.filter((site) => site.calls);
   if (!offer("calls", sites.length)) return;
-  const [choice, logarithmic, byTime] = ["select", "#calls-log", "#calls-time"].map((s) => find(s, find("#calls")));
-  const option = (site) => make("option", { value: site.id }, shorten([site.id, site.name, site.about, site.how].join(" "), 110));
+  const [choice, logarithmic, byTime] = ["select", "#calls-log", "#calls-time"].map((s) =>
+    find(s, find("#calls")),
+  );
+  const option = (site) =>
+    make(
+      "option",
+      { value: site.id },
+      shorten([site.id, site.name, site.about, site.how].join(" "), 110),
+    );
   fill(choice, sites.map(option));
   choice.value = id ?? (sites.find((site) => site.calls.count > 1) ?? sites[0]).id;
 
@@ -12,15 +19,22 @@ function showCalls(profile, id) {
     const shown = withMatches(profile, choice.value);
     const stamped = shown.every(({ site }) => site.calls.at);
     byTime.closest("label").hidden = !stamped;
-    fill(find("#calls .note"), shown.map((series) => make("span", {}, callsInWords(series))));
-    chart(find("#calls .chart"), () => callsFigure(shown, logarithmic.checked, stamped && byTime.checked));
+    fill(
+      find("#calls .note"),
+      shown.map((series) => make("span", {}, callsInWords(series))),
+    );
+    chart(find("#calls .chart"), () =>
+      callsFigure(shown, logarithmic.checked, stamped && byTime.checked),
+    );
   };
   choice.onchange = logarithmic.onchange = byTime.onchange = update;
   update();
 }
 
 function withMatches(profile, id) {
-  const wanted = report.profiles.map((other) => new Set(other.peer_group === profile.peer_group ? [id] : []));
+  const wanted = report.profiles.map(
+    (other) => new Set(other.peer_group === profile.peer_group ? [id] : []),
+  );
   for (const { baseline, candidate, rows } of report.comparisons) {
     const side = [baseline, candidate].indexOf(report.profiles.indexOf(profile));
     const row = side >= 0 && rows.find(({ ids }) => ids[side].includes(id));
@@ -34,7 +48,9 @@ function withMatches(profile, id) {
 }
 
 function callsInWords({ profile, site: { id, calls } }) {
-  const [first, median, slowest] = [calls.first, calls.median, Math.max(...calls.ms)].map(format.amount);
+  const [first, median, slowest] = [calls.first, calls.median, Math.max(...calls.ms)].map(
+    format.amount,
+  );
   const runs = calls.runs > 1 ? ` in ${calls.runs} launches or processes` : "";
   const thinned = `The ${format.count(calls.ms.length)} drawn are the fastest and slowest of each stretch.`;
   return (
@@ -46,18 +62,19 @@ function callsInWords({ profile, site: { id, calls } }) {
 function callsFigure(shown, logarithmic, byTime) {
   const traces = shown.map(({ profile, site: { calls } }) => {
     const few = calls.count <= 100;
+    const thinned = calls.ms.length < calls.count;
     const marker = seriesMarker(profile.series);
     return {
       name: chartText(profile.label),
-      // A line through thinned or overlaid calls would show a course that they never took.
-      mode: few && calls.runs === 1 && calls.ms.length === calls.count ? "lines+markers" : "markers",
+      // Extremes alone would look like two speeds, so a line fills the range between them.
+      mode: thinned || (few && calls.runs === 1) ? "lines+markers" : "markers",
       x: byTime ? calls.at : calls.number,
       y: calls.ms,
       customdata: calls.number,
       hovertemplate: "call %{customdata:,}: %{y:.4~r} ms<extra></extra>",
       cliponaxis: !few,
-      line: { color: marker.color, width: 1 },
-      marker: { ...marker, size: few ? 8 : 5, opacity: few ? 1 : 0.75 },
+      line: { color: marker.color, width: thinned ? 0.6 : 1 },
+      marker: { ...marker, size: few ? 8 : thinned ? 4 : 5, opacity: few ? 1 : 0.75 },
     };
   });
   const shapes = shown.map(({ profile, site: { calls } }) => ({
@@ -74,8 +91,16 @@ function callsFigure(shown, logarithmic, byTime) {
   const layout = {
     shapes,
     showlegend: shown.length > 1,
-    xaxis: { ...(byTime ? { title: "ms since the first call in the log" } : counting), showgrid: false, zeroline: false },
-    yaxis: { title: "ms", type: logarithmic ? "log" : "linear", rangemode: "tozero", exponentformat: "none" },
+    xaxis: {
+      ...(byTime ? { title: "ms since the first call in the log" } : counting),
+      showgrid: false,
+      zeroline: false,
+    },
+    yaxis: {
+      title: "ms",
+      rangemode: "tozero",
+      ...(logarithmic && logAxis(traces.flatMap(({ y }) => y))),
+    },
   };
   return { traces, layout };
 }

@@ -16,6 +16,19 @@ const seriesMarker = (series) => ({
   symbol: SYMBOLS[series % SYMBOLS.length],
 });
 
+/** Plotly's own ticks crowd a log axis that spans about a decade or more. */
+function logAxis(values) {
+  const powers = values.filter((value) => value > 0).map(Math.log10);
+  const [low, high] = [Math.min(...powers), Math.max(...powers)];
+  if (high - low >= 3) return { type: "log", dtick: Math.ceil((high - low) / 8) };
+  if (!(high - low > 0.6)) return { type: "log" };
+  const digits = high - low < 1.2 ? [1, 2, 3, 5, 7] : [1, 2, 5];
+  const tickvals = [0, 1, 2, 3, 4].flatMap((step) =>
+    digits.map((digit) => Number(`${digit}e${Math.floor(low) + step}`)),
+  );
+  return { type: "log", tickvals, ticktext: tickvals.map(String) };
+}
+
 /** Draws what `figure(width)` returns, now and whenever the theme or the width changes. */
 function chart(element, figure, onPick) {
   if (!figures.has(element)) resized.observe(element);

@@ -2,8 +2,15 @@
 
 function rowHover(row, unit) {
   const ratio = row.ratio && [format.ratio(row.ratio), row.interval && `(${row.interval_text})`];
-  const figures = [`${format.change(row.change, unit)} ${unit}`, ratio, row.verdict].flat().filter(Boolean);
-  const lines = [`${row.name} ${row.id ?? ""}`, row.about, figures.join("  "), ...(row.changes ?? [])];
+  const figures = [`${format.change(row.change, unit)} ${unit}`, ratio, row.verdict]
+    .flat()
+    .filter(Boolean);
+  const lines = [
+    `${row.name} ${row.id ?? ""}`,
+    row.about,
+    figures.join("  "),
+    ...(row.changes ?? []),
+  ];
   return chartText(...lines.map((line) => shorten(line ?? "", 70)));
 }
 
@@ -64,11 +71,22 @@ function ratios(rows, unit, width, labelled) {
   // An interval that is over ten times wider than its ratio runs off the chart.
   const ends = rows
     .filter((row) => row.ratio)
-    .flatMap(({ ratio, interval }) => [ratio, ...(interval ?? []).map((end) => Math.min(Math.max(end, ratio / 10), ratio * 10))])
+    .flatMap(({ ratio, interval }) => [
+      ratio,
+      ...(interval ?? []).map((end) => Math.min(Math.max(end, ratio / 10), ratio * 10)),
+    ])
     .map(Math.log10);
   const [low, high] = [Math.min(-0.05, ...ends), Math.max(0.05, ...ends)];
   const traces = rows.map((row, index) => {
-    if (!row.ratio) return { mode: "text", x: [1], y: [index], text: [` ${row.verdict ?? ""}`], textposition: "middle right", hoverinfo: "skip" };
+    if (!row.ratio)
+      return {
+        mode: "text",
+        x: [1],
+        y: [index],
+        text: [` ${row.verdict ?? ""}`],
+        textposition: "middle right",
+        hoverinfo: "skip",
+      };
     const { tone, symbol } = VERDICTS[row.verdict];
     const color = colour(tone);
     return {
@@ -80,7 +98,12 @@ function ratios(rows, unit, width, labelled) {
       textfont: { color: colour("text"), size: 11 },
       cliponaxis: false,
       marker: { color, symbol, size: 11, line: { color, width: 1.5 } },
-      error_x: { visible: !!row.interval, color, array: [reach(row, 1)], arrayminus: [reach(row, 0)] },
+      error_x: {
+        visible: !!row.interval,
+        color,
+        array: [reach(row, 1)],
+        arrayminus: [reach(row, 0)],
+      },
       customdata: [row.id],
       hovertext: [rowHover(row, unit)],
       hoverinfo: "text",
@@ -89,9 +112,8 @@ function ratios(rows, unit, width, labelled) {
   const span = high - low;
   const xaxis = {
     title: "ratio (log scale)",
-    type: "log",
+    ...logAxis([10 ** low, 10 ** high]),
     range: [low - 0.08 * span, high + 0.2 * span],
-    ticksuffix: "x",
     nticks: Math.round(width / 90),
   };
   const unchanged = { type: "line", x0: 1, x1: 1, y0: 0, y1: 1, yref: "paper", layer: "below" };

@@ -12,14 +12,21 @@ const VERDICTS = {
 
 function showDifference(comparison) {
   const { unit, rows } = comparison;
-  const [baseline, candidate] = [comparison.baseline, comparison.candidate].map((at) => report.profiles[at]);
+  const [baseline, candidate] = [comparison.baseline, comparison.candidate].map(
+    (at) => report.profiles[at],
+  );
   const pick = (id) => id && openRow(id);
   find("#ratios-note").textContent = comparison.replicated
     ? "Lines are 95% confidence intervals over the launches."
     : "One launch a side gives no intervals: noise alone can move these.";
   find("#changes > .note").textContent = comparison.left_out ?? "";
 
-  const number = (title, kind, value, write) => ({ title, kind, value, cell: (row) => write(value(row), row) });
+  const number = (title, kind, value, write) => ({
+    title,
+    kind,
+    value,
+    cell: (row) => write(value(row), row),
+  });
   const cost = (value) => format.cost(value, unit);
   const openRow = dataTable(find("#changes"), {
     rows: rows.map((row) => ({
@@ -33,19 +40,40 @@ function showDifference(comparison) {
       nameColumn(comparison.noun),
       number(shorten(baseline.label, 16), "number.minor", (row) => row.baseline, cost),
       number(shorten(candidate.label, 16), "number.minor", (row) => row.candidate, cost),
-      number(`change, ${unit}`, "number", (row) => row.change, (value) => format.change(value, unit)),
-      number("ratio", "number.minor", (row) => row.ratio, (value, row) => [
-        format.ratio(value),
-        row.interval && make("span.about", {}, row.interval_text),
-      ]),
+      number(
+        `change, ${unit}`,
+        "number",
+        (row) => row.change,
+        (value) => format.change(value, unit),
+      ),
+      number(
+        "ratio",
+        "number.minor",
+        (row) => row.ratio,
+        (value, row) => [
+          format.ratio(value),
+          row.interval && make("span.about", {}, row.interval_text),
+        ],
+      ),
       { title: "verdict", kind: "judged", value: (row) => row.verdict, cell: verdictBadge },
     ],
     more: (row) => [
-      make("ul.changed", {}, row.changes.map((change) => make("li", {}, change))),
+      make(
+        "ul.changed",
+        {},
+        row.changes.map((change) => make("li", {}, change)),
+      ),
       [baseline, candidate].map((profile, side) =>
         profile.sites
           .filter((site) => row.ids[side].includes(site.id))
-          .map((site) => make("div.side", {}, make("h4", {}, `${profile.label}: ${site.id}`), siteDetails(profile, site))),
+          .map((site) =>
+            make(
+              "div.side",
+              {},
+              make("h4", {}, `${profile.label}: ${site.id}`),
+              siteDetails(profile, site),
+            ),
+          ),
       ),
     ],
   });
@@ -61,10 +89,19 @@ function chartedRows({ rows, total, row_count }) {
   const largest = rows.slice(0, CHARTED_ROWS).sort((a, b) => b.change - a.change);
   const change = largest.reduce((left, row) => left - row.change, total.change);
   const others = row_count - largest.length;
-  return [...largest, ...(others ? [{ name: format.counted(others, "other"), change }] : []), total];
+  return [
+    ...largest,
+    ...(others ? [{ name: format.counted(others, "other"), change }] : []),
+    total,
+  ];
 }
 
 function verdictBadge({ verdict }) {
   const { mark, tone } = VERDICTS[verdict];
-  return make(`span.badge.${tone}`, {}, make("span", { "aria-hidden": true }, `${mark} `), make("span.word", {}, verdict));
+  return make(
+    `span.badge.${tone}`,
+    {},
+    make("span", { "aria-hidden": true }, `${mark} `),
+    make("span.word", {}, verdict),
+  );
 }

@@ -31,7 +31,11 @@ function offer(id, shown) {
 }
 
 function copyButton(text, what) {
-  const button = make("button.small", { "aria-label": `Copy ${what}`, "aria-live": "polite" }, "Copy");
+  const button = make(
+    "button.small",
+    { "aria-label": `Copy ${what}`, "aria-live": "polite" },
+    "Copy",
+  );
   button.onclick = async () => {
     try {
       await navigator.clipboard.writeText(text);

@@ -6,28 +6,37 @@ const NARROWEST_FRAME = 0.002;
 function showFlame(profile) {
   if (!offer("flame", profile.flame)) return;
   const root = growTree(profile.flame);
-  const [graph, input, status] = [".frames", "input", ".status"].map((s) => find(s, find("#flame")));
+  const [graph, input, status] = [".frames", "input", ".status"].map((s) =>
+    find(s, find("#flame")),
+  );
   const buttons = new Map();
   let zoomed = root;
 
-  const share = (total) => `${format.cost(total, profile.unit)} ${profile.unit}, ${format.percent(total / root.total)}`;
+  const share = (total) =>
+    `${format.cost(total, profile.unit)} ${profile.unit}, ${format.percent(total / root.total)}`;
   const describe = (node) => `${node.name}: ${share(node.total)}`;
-  const matches = (node) => input.value && node.name.toLowerCase().includes(input.value.toLowerCase());
+  const matches = (node) =>
+    input.value && node.name.toLowerCase().includes(input.value.toLowerCase());
 
   function frame(node, left, width) {
-    const hue = [...node.name].reduce((hash, letter) => (31 * hash + letter.charCodeAt(0)) % 997, 0) % 44;
+    const hue =
+      [...node.name].reduce((hash, letter) => (31 * hash + letter.charCodeAt(0)) % 997, 0) % 44;
     const place = `left:${100 * left}%;width:${100 * width}%;top:${node.depth * FRAME_HEIGHT}px`;
     const tell = () => (status.textContent = describe(node));
-    const button = make("button.frame", {
-      style: `${place};--hue:${8 + hue}`,
-      tabindex: node === zoomed ? 0 : -1,
-      "aria-label": describe(node),
-      title: describe(node),
-      onclick: () => zoom(node),
-      onkeydown: (event) => move(event, node),
-      onpointerenter: tell,
-      onfocus: tell,
-    }, node.name);
+    const button = make(
+      "button.frame",
+      {
+        style: `${place};--hue:${8 + hue}`,
+        tabindex: node === zoomed ? 0 : -1,
+        "aria-label": describe(node),
+        title: describe(node),
+        onclick: () => zoom(node),
+        onkeydown: (event) => move(event, node),
+        onpointerenter: tell,
+        onfocus: tell,
+      },
+      node.name,
+    );
     button.classList.toggle("above", node.depth < zoomed.depth);
     button.classList.toggle("match", !!matches(node));
     buttons.set(node, button);
@@ -80,7 +89,9 @@ function showFlame(profile) {
       if (matches(node)) matched += node.total;
       else pending.push(...node.children);
     }
-    status.textContent = input.value ? `Under frames that match: ${share(matched)}` : describe(root);
+    status.textContent = input.value
+      ? `Under frames that match: ${share(matched)}`
+      : describe(root);
   };
   find("#flame .reset").onclick = () => zoom(root);
   input.oninput();

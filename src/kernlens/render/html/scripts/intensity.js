@@ -2,11 +2,14 @@
 
 function showIntensity(profile) {
   const peers = report.profiles.filter(
-    (other) => other.peer_group === profile.peer_group && other.sites.some((site) => site.intensity),
+    (other) =>
+      other.peer_group === profile.peer_group && other.sites.some((site) => site.intensity),
   );
   if (!offer("intensity", peers.length)) return;
   const figure = () => {
-    const largest = Math.max(...peers.map((peer) => peer.sites.find((site) => site.intensity).values[0]));
+    const largest = Math.max(
+      ...peers.map((peer) => peer.sites.find((site) => site.intensity).values[0]),
+    );
     const traces = peers.map((peer) => {
       const sites = peer.sites.filter((site) => site.intensity);
       const hover = ({ name, id, about, values, intensity: [perByte, gflops] }) =>
@@ -35,8 +38,8 @@ function showIntensity(profile) {
       height: 400,
       showlegend: peers.length > 1,
       legend: { orientation: "h", x: 0, y: 1.02, yanchor: "bottom", itemsizing: "constant" },
-      xaxis: { title: "arithmetic intensity, FLOP per byte (log scale)", type: "log", nticks: 8 },
-      yaxis: { title: "GFLOP/s (log scale)", type: "log", nticks: 8 },
+      xaxis: { title: "FLOP per byte (log scale)", ...logAxis(traces.flatMap(({ x }) => x)) },
+      yaxis: { title: "GFLOP/s (log scale)", ...logAxis(traces.flatMap(({ y }) => y)) },
     };
     return { traces, layout };
   };

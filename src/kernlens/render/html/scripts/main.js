@@ -29,7 +29,8 @@ for (const button of document.querySelectorAll("[data-profile]")) {
   button.onclick = () => selectProfile(report.profiles[button.dataset.profile]);
 }
 for (const button of document.querySelectorAll("[data-site]")) {
-  button.onclick = () => openSite(button.dataset.site, report.profiles[button.closest("[data-of]")?.dataset.of]);
+  button.onclick = () =>
+    openSite(button.dataset.site, report.profiles[button.closest("[data-of]")?.dataset.of]);
 }
 followTheme(redrawCharts);
 if (offer("difference", report.comparisons.length)) {

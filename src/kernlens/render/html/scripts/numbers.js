@@ -13,9 +13,12 @@ const format = {
     return fixed(value, Math.max(2 - Math.floor(Math.log10(size)), size < 1e5 ? 1 : 0));
   }),
   percent: orDash((part) => (part > 0 && part < 0.0005 ? "<0.1%" : `${fixed(100 * part, 1)}%`)),
-  ratio: orDash((value) => `${value >= 0.1 && value < 100 ? fixed(value, 2) : format.amount(value)}x`),
+  ratio: orDash(
+    (value) => `${value >= 0.1 && value < 100 ? fixed(value, 2) : format.amount(value)}x`,
+  ),
   cost: (value, unit) => (unit === "ms" ? format.amount(value) : format.count(value)),
-  change: (value, unit) => (value > 0 ? "+" : value < 0 ? "−" : "") + format.cost(Math.abs(value), unit),
+  change: (value, unit) =>
+    (value > 0 ? "+" : value < 0 ? "−" : "") + format.cost(Math.abs(value), unit),
   counted: (value, noun) => `${format.count(value)} ${noun}${value === 1 ? "" : "s"}`,
 };
 

@@ -33,7 +33,9 @@ function siteDetails(profile, site) {
   const figures = (inTable) =>
     factList(
       profile.columns.flatMap(({ title, style, listed }, index) =>
-        listed === inTable && site.values[index] != null ? [[title, format[style](site.values[index])]] : [],
+        listed === inTable && site.values[index] != null
+          ? [[title, format[style](site.values[index])]]
+          : [],
       ),
     );
   const jump = (label, section, show) => {
@@ -46,10 +48,17 @@ function siteDetails(profile, site) {
     return make("button.small", { onclick }, label);
   };
   return [
-    make("div.facts", {}, factList(site.facts), make("div.figures", {}, figures(true)), figures(false)),
+    make(
+      "div.facts",
+      {},
+      factList(site.facts),
+      make("div.figures", {}, figures(true)),
+      figures(false),
+    ),
     site.commands.map(commandBox),
     site.calls && jump("Show its calls", "#calls", showCalls),
-    profile.source?.functions.some(({ id }) => id === site.id) && jump("Show its source", "#source", showSource),
+    profile.source?.functions.some(({ id }) => id === site.id) &&
+      jump("Show its source", "#source", showSource),
   ];
 }
 
@@ -57,7 +66,12 @@ const commandBox = ({ name, text, notes }) =>
   make(
     "div.command",
     {},
-    make("div.heading", {}, make("span", {}, name), text && copyButton(text, `the ${name} command`)),
+    make(
+      "div.heading",
+      {},
+      make("span", {}, name),
+      text && copyButton(text, `the ${name} command`),
+    ),
     text && make("pre", {}, text),
     notes.map((note) => make("p.note", {}, note)),
   );

@@ -47,14 +47,16 @@ function dataTable(root, { rows, columns, noun, sortBy, more }) {
 
   function update() {
     const words = input.value.toLowerCase().split(/\s+/);
-    const matches = (row) => words.every((word) => `${row.id} ${row.text}`.toLowerCase().includes(word));
+    const matches = (row) =>
+      words.every((word) => `${row.id} ${row.text}`.toLowerCase().includes(word));
     const found = rows.filter(matches).sort(order);
     headers.forEach((header, index) => {
       header.ariaSort = index !== sortBy ? null : descending ? "descending" : "ascending";
     });
     fill(body, found.slice(0, limit).map(lines));
     const shown = found.length > limit ? `${format.count(limit)} of ` : "";
-    find("output", root).value = shown + format.counted(found.length, noun) + (input.value ? " found" : "");
+    find("output", root).value =
+      shown + format.counted(found.length, noun) + (input.value ? " found" : "");
     find(".show-more", root).hidden = found.length <= limit;
   }
 
@@ -82,11 +84,22 @@ const nameColumn = (title) => ({
   kind: "name",
   value: (row) => `${row.name} ${row.about}`,
   cell: (row) => [
-    make("span.title", {}, make("b", {}, row.name), " ", row.id && make("span.id", {}, row.id), " ",
-      row.how && make("span.how", {}, row.how)),
+    make(
+      "span.title",
+      {},
+      make("b", {}, row.name),
+      " ",
+      row.id && make("span.id", {}, row.id),
+      " ",
+      row.how && make("span.how", {}, row.how),
+    ),
     row.about && make("span.about", {}, row.about),
   ],
 });
 
 const factList = (facts) =>
-  make("dl", {}, facts.map(([name, value]) => [make("dt", {}, name), make("dd", {}, value)]));
+  make(
+    "dl",
+    {},
+    facts.map(([name, value]) => [make("dt", {}, name), make("dd", {}, value)]),
+  );
