@@ -74,6 +74,7 @@ def test_an_unfinished_launch_is_left_out_beside_whole_ones(folder):
     profile = kernlens.load(folder, delimiter=MARKER)
 
     assert profile.total_ms == pytest.approx(TOTALS[0])
+    assert not profile.incomplete
     assert "launch 2 was interrupted or is still running, so it is left out" in profile.warnings[0]
 
 

@@ -174,7 +174,7 @@ def _index(folder: Path) -> dict[str, Any]:
         raise _damaged(folder, f"it is not valid JSON ({error})") from error
     version = index.get("format_version") if isinstance(index, dict) else None
     if type(version) is not int or version < 1:
-        raise _damaged(folder, 'it has no "format_version", so kernlens did not write it')
+        raise _damaged(folder, 'it has no whole number as "format_version", as kernlens writes')
     return dict(index)
 
 

@@ -50,6 +50,7 @@ def read_launch(
             raise
         raise KernlensError(f"{folder}: launch {number} {_ending(entry)}. {error}") from error
     for part in (profile, *profile.companions):
+        part.incomplete |= not entry.complete
         _describe(part.launches[0], entry, request.delimiter or entry.delimiter)
     profile.warnings += entry.warnings
     if entry.delimiter and request.delimiter is None:

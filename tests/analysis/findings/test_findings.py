@@ -86,6 +86,7 @@ RAISED = {
     "reorder-overhead weights": WORK + steady(reorder(), 4),
     "reorder-overhead there and back": steady(conv(), 2, 3) + steady(reorder(ACTIVATION, "abcd", "acdb"), 1, 3) + steady(reorder(ACTIVATION, "acdb", "abcd"), 1, 3),
     "thread-count many": header(threads=96) + steady(TINY, 4),
+    "thread-count stalls reorders too": header(threads=48) + steady(TINY, 2) + steady(reorder("2x16x16x16", "abcd", "acdb"), 5),
     "thread-count one": header(threads=1) + steady(HEAVY, 400),
     "isa-limit header": header("Intel SSE4.1") + steady(matmul(impl="gemm:jit"), 3),
     "isa-limit first AVX": header("Intel AVX") + steady(matmul(impl="gemm:jit"), 3),

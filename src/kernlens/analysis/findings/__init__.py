@@ -41,8 +41,9 @@ def _apply_rules(survey: Survey) -> Iterator[Finding | None]:
     if survey.total <= 0:
         return
     yield kernels.reference_fallback(survey)
-    yield kernels.reorder_overhead(survey)
-    yield hardware.thread_count(survey)
+    waiting = hardware.waiting_for_threads(survey)
+    yield hardware.thread_count(survey, waiting)
+    yield kernels.reorder_overhead(survey, explained=waiting)
     yield hardware.isa_limit(survey)
     yield hardware.emulated_dtype(survey)
     yield timing.cold_start(survey)

@@ -23,20 +23,21 @@ _NATIVE = {
 _NATIVE_KERNEL = re.compile(r"amx|avx10|core_bf16|fp16|vnni_2")
 
 
-def thread_count(survey: Survey) -> Finding | None:
-    threads = survey.launch.threads or 0
-    if threads >= thresholds.MANY_THREADS:
-        return _too_many_threads(survey, threads)
+def thread_count(survey: Survey, waiting: Stakes) -> Finding | None:
+    if waiting:
+        return _too_many_threads(survey, waiting)
     # A job of several processes with one thread each is surely deliberate.
-    return _one_thread(survey) if threads == survey.launch.processes == 1 else None
+    return _one_thread(survey) if survey.launch.threads == survey.launch.processes == 1 else None
 
 
 def _tuned_on_cpu(family: Family) -> bool:
     return family.on_cpu and not is_reference(family)
 
 
-def _too_many_threads(survey: Survey, threads: int) -> Finding | None:
+def waiting_for_threads(survey: Survey) -> Stakes:
     """A kernel ends when its last thread does, and a thread without a core waits milliseconds."""
+    if (survey.launch.threads or 0) < thresholds.MANY_THREADS:
+        return []
     floor_ms, once = thresholds.STALLED_CALL_MS, survey.launch.processes
     small_flops = thresholds.SMALL_WORK_MS * thresholds.CORE_FLOPS_PER_MS
     stakes = survey.steady(
@@ -47,8 +48,11 @@ def _too_many_threads(survey: Survey, threads: int) -> Finding | None:
         and cost.count > once  # a first call also starts the threads
         and _is_stalled(kernel, min(cost.first.low, cost.later.low))
     )
-    if not survey.matters(stake(stakes), thresholds.THREADS_SHARE):
-        return None
+    return stakes if survey.matters(stake(stakes), thresholds.THREADS_SHARE) else []
+
+
+def _too_many_threads(survey: Survey, stakes: Stakes) -> Finding:
+    threads, once = survey.launch.threads, survey.launch.processes
     kernel = words.worst(stakes)
     work = f"{kernel.flops:,.0f} operations" if kernel.flops else f"{kernel.bytes_moved:,.0f} bytes"
     each = f" in each of {once} processes" if once > 1 else ""

@@ -7,7 +7,7 @@ from math import prod
 
 from kernlens.analysis.findings import thresholds, words
 from kernlens.analysis.findings.finding import Finding
-from kernlens.analysis.findings.survey import Family, Member, Survey, stake
+from kernlens.analysis.findings.survey import Family, Member, Stakes, Survey, stake
 from kernlens.profile import Kernel
 
 # ref:any, ocl:ref, gemm:ref, bnorm_ref:any, conv:any+ref:any, OpenVINO's ref_any_FP32.
@@ -80,13 +80,15 @@ def _is_reorder(family: Family) -> bool:
     return bool(_REORDER.fullmatch(family.op))
 
 
-def reorder_overhead(survey: Survey) -> Finding | None:
+def reorder_overhead(survey: Survey, explained: Stakes) -> Finding | None:
     """Reorders compute nothing. Those that run once, to load weights or fill a test, are fine."""
     if not survey.holding(_is_reorder, thresholds.REORDER_SHARE):
         return None
     users = list(survey.members(lambda family: not _is_reorder(family)))
     uses = _uses_of_weights(users)
-    recurring = _recurring(survey, users, uses)
+    # A small reorder that waits for its threads is slow for a reason that is not the layout.
+    skipped = {kernel.key for kernel, _ in explained}
+    recurring = [found for found in _recurring(survey, users, uses) if found[0].key not in skipped]
     stakes = survey.steady(recurring)
     # Loading is left out of both sides, so that a short run is judged like a long one.
     work = stake(survey.steady(users)) + stake(stakes)
