@@ -6,8 +6,8 @@ A sample costs its period, so a total is right even where perf changed its rate 
 import math
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -80,6 +80,19 @@ def add_lines(profile: Profile, source: Source, request: Request) -> None:
     _complete_lines(launch)
 
 
+@dataclass(slots=True)
+class _Alike:
+    """Samples that have one site."""
+
+    event: str | None
+    weighed: bool
+    frames: str | None
+    """Those of the first; None outside the measured part of the run."""
+    kernel: Kernel | None
+    count: int = 0
+    periods: int = 0
+
+
 class _Tally:
     def __init__(self, script: perf_script.Script, request: Request, name: str) -> None:
         from kernlens.readers.perf_stacks import Stacks
@@ -96,18 +109,22 @@ class _Tally:
         self._stack_costs: dict[Metric, Counter[tuple[str, ...]]] = {}
 
     def count(self) -> None:
-        pending: dict[tuple[str | None, bool, str | None, Kernel | None], list[int]] = {}
+        """Sum the samples whose text is alike, so that each such text is resolved only once."""
+        pending: dict[tuple[object, ...], _Alike] = {}
         size = 0
         for period, event, frames, kernel in self._placed():
-            key = (event, period is not None, frames, kernel)
-            if (sums := pending.get(key)) is None:
+            # Where in its function a sample fell is what varies most, and changes nothing.
+            start, _, end = (frames or "").partition("+0x")
+            symbol, callers = start.lstrip().partition(" ")[2], end.partition(" ")[2]
+            key = (event, not period, frames is None, symbol, callers, kernel)
+            if (alike := pending.get(key)) is None:
                 if (size := size + len(frames or "") + 300) > _PENDING_CHARACTERS:
-                    self._charge(pending)
-                    size = 0
-                sums = pending[key] = [0, 0]
-            sums[0] += 1
-            sums[1] += int(period or 1)
-        self._charge(pending)
+                    self._charge(pending.values())
+                    pending, size = {}, 0
+                alike = pending[key] = _Alike(event, bool(period), frames, kernel)
+            alike.count += 1
+            alike.periods += int(period or 1)
+        self._charge(pending.values())
 
     def describe(self, profile: Profile) -> None:
         launch = self.launch
@@ -165,14 +182,13 @@ class _Tally:
                 return (float(found[1]) - float(found[2])) * 1000
         return 0
 
-    def _charge(
-        self, pending: dict[tuple[str | None, bool, str | None, Kernel | None], list[int]]
-    ) -> None:
+    def _charge(self, groups: Iterable[_Alike]) -> None:
         launch, detail = self.launch, self._request.detail
         with_lines, with_stacks = Detail.LINES in detail, Detail.STACKS in detail
-        for (event, weighed, frames, kernel), (count, periods) in pending.items():
+        for alike in groups:
+            event, weighed, frames, kernel = alike.event, alike.weighed, alike.frames, alike.kernel
             metric, factor = self.events.get((event, weighed)) or self._new_event(event, weighed)
-            amount = periods * factor
+            amount = alike.periods * factor
             self._whole_ms += amount if metric == CPU_TIME else 0
             if frames is None:
                 continue
@@ -182,14 +198,13 @@ class _Tally:
 
                 function = joined(function, frames, kernel)
                 self._joined += function.kernel is not None
-            launch.cost(metric, function).add_bulk(amount, count)
+            launch.cost(metric, function).add_bulk(amount, alike.count)
             if with_lines and file:
                 counts = launch.lines.setdefault(SourceLine(function, file, line), Counter())
                 sampled_run.add(counts, metric, amount)
             if with_stacks and self._stacks.seen_callers:
                 stack = self._stacks.names(frames, function.name)
                 sampled_run.add(self._stack_costs.setdefault(metric, Counter()), stack, amount)
-        pending.clear()
         if sum(map(len, launch.costs.values())) > limits.DISTINCT_SITES:
             raise KernlensError(
                 f"{self._name}: it has more than {limits.DISTINCT_SITES:,} distinct functions. "

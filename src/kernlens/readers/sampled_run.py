@@ -32,7 +32,7 @@ def check_recorded(profile: Profile, request: Request, sampled_ms: float, cause:
     """Check the whole run's total, before any cut, against what the system charged it."""
     recorded = request.recorded or {}
     user_ms, system_ms = recorded.get("user_ms"), recorded.get("system_ms") or 0
-    if window_ms(request) != (None, None):
+    if is_cut := window_ms(request) != (None, None):
         profile.launches[0].cpu_ms = profile.total_ms
     if user_ms is None:
         return
@@ -42,6 +42,8 @@ def check_recorded(profile: Profile, request: Request, sampled_ms: float, cause:
             "not sample; `sysctl kernel.perf_event_paranoid=1` allows it."
         )
     check_total(profile, sampled_ms, user_ms + system_ms, cause)
+    if is_cut:
+        profile.launches[0].facts["shown"] = "only the measured part of the run"
 
 
 def check_total(profile: Profile, sampled_ms: float, used_ms: float, cause: str) -> None:

@@ -4,6 +4,7 @@
 
 import re
 from enum import Enum, auto
+from functools import cache
 from typing import Literal, NamedTuple
 
 LOADING = "loading"
@@ -122,11 +123,23 @@ _VARIANT = re.compile(
 
 def judge(name: str, library: str | None) -> Verdict:
     """Classify a demangled name, or failing that the file name of its library."""
-    for rules, text in ((_BY_NAME, name), (_BY_LIBRARY, library or "")):
-        for pattern, role, op in rules:
-            if found := re.match(pattern, text):
-                if op and "{" in op:
-                    word = _VARIANT.sub("", found[1][:200]) or found[1]
-                    op = op.format(word, exact=found[1], upper=word.upper(), lower=word.lower())
-                return Verdict(role, op)
+    for rules, joined, text in zip(
+        (_BY_NAME, _BY_LIBRARY), _joined(), (name, library or ""), strict=True
+    ):
+        if (found := joined.match(text)) and found.lastgroup and found.lastindex:
+            _, role, op = rules[int(found.lastgroup.removeprefix("rule"))]
+            if op and "{" in op:
+                exact = found[found.lastindex + 1][:200]
+                word = _VARIANT.sub("", exact) or exact
+                op = op.format(word, exact=exact, upper=word.upper(), lower=word.lower())
+            return Verdict(role, op)
     return Verdict(Role.HELPER)
+
+
+@cache
+def _joined() -> list[re.Pattern[str]]:
+    """One pattern for each table is several times faster than trying its rules in turn."""
+    return [
+        re.compile("|".join(f"(?P<rule{index}>{rule[0]})" for index, rule in enumerate(rules)))
+        for rules in (_BY_NAME, _BY_LIBRARY)
+    ]
