@@ -150,6 +150,7 @@ def test_external_weights_are_found_and_missing_ones_are_named(tmp_path, run_ker
 
     assert run.exit_code == 2
     assert "weights.bin" in run.stderr
+    assert "x1b" not in run.stderr  # the runtime's warnings are coloured
 
 
 def test_a_model_in_the_runtimes_own_format_has_a_signature(tmp_path):
@@ -205,6 +206,15 @@ def test_a_partial_fallback_is_reported(tmp_path, run_kernlens, ggml):
     run = run_kernlens("onnx", model, "--runtime", "ggml", env={"ORT_GGML_PARTIAL": "1"})
 
     assert "1 of 2 nodes fell back to CPUExecutionProvider (MaxPool)" in run.stderr
+
+
+def test_runs_too_short_to_sample_get_a_number_of_iterations(tmp_path, run_kernlens, ggml):
+    model = save(tmp_path / "m.onnx", [node("Relu", ["x"], ["y"])], {"x": (FLOAT, [4])}, {})
+
+    run = run_kernlens("onnx", model, "--runtime", "ggml", "--iterations", 1)
+
+    assert "little to sample. Pass --iterations " in run.stderr
+    assert "launch-1" not in run.stderr
 
 
 def test_minilm_on_onnx_runtime(minilm, run_kernlens):

@@ -159,3 +159,20 @@ def test_a_full_profile_is_reported(read, monkeypatch):
 
     assert "stops recording at 4 events" in profile.warnings[0]
     assert profile.launches[0].wall_ms is None
+
+
+def test_events_of_an_unknown_category_are_reported(read):
+    profile = read(*TWO_RUNS, node("b", "Add", 0, 1) | {"cat": "Future"})
+
+    assert profile.calls == 2
+    assert "left out events of unknown categories: 'Future' (1)." in profile.warnings[0]
+
+
+@pytest.mark.parametrize("name", ["ort_resnet_ggml_fallback.json", "torch_resnet.json"])
+def test_a_trace_in_a_code_fence_is_read(fixtures, tmp_path, name):
+    original = fixtures / "traces" / name
+    (tmp_path / "pasted").write_text(f"# my run\n```json\n{original.read_text()}\n```\n")
+
+    pasted = kernlens.load(tmp_path / "pasted")
+
+    assert (pasted.total_ms, pasted.warnings) == (kernlens.load(original).total_ms, [])

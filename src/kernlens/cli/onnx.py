@@ -1,3 +1,4 @@
+import re
 import tempfile
 from pathlib import Path
 
@@ -7,6 +8,7 @@ from kernlens.analysis.summary import SummaryOptions
 from kernlens.cli import collecting, options, output, summary
 from kernlens.cli.inputs import warn_about
 from kernlens.errors import KernlensError
+from kernlens.profile import Profile
 from kernlens.readers.load import label_of, load
 from kernlens.readers.request import Request
 
@@ -127,6 +129,23 @@ def command(
             recorder.launch()
         except LaunchFailed as failed:
             raise KernlensError(collector.failure(failed.outcome)) from failed
-        profile = load([str(recording)], label_of(str(out)) if out else found.name, Request())
+        if advice := collector.advice():
+            output.warn(advice)
+        profile = _read(recording, label_of(str(out)) if out else found.name, kept=bool(out))
     warn_about([profile])
     summary.show([profile], output_format, SummaryOptions(top=top))
+
+
+def _read(recording: Path, label: str, *, kept: bool) -> Profile:
+    """Read it as `summary` would, but let no message name a file that is about to be deleted."""
+
+    def reworded(message: str) -> str:
+        files = re.escape(str(recording)) + r"[\w./\\-]*"
+        return message if kept else re.sub(files, lambda _: label, message)
+
+    try:
+        profile = load([str(recording)], label, Request())
+    except KernlensError as error:
+        raise KernlensError(reworded(str(error))) from error
+    profile.warnings = list(map(reworded, profile.warnings))
+    return profile

@@ -8,7 +8,7 @@ from msgspec import Raw, Struct
 
 from kernlens.profile import Kernel
 from kernlens.readers.trace_events import Event, field_value, is_shape, shape_text
-from kernlens.readers.trace_timeline import IGNORED, Timeline, device_kernel
+from kernlens.readers.trace_timeline import IGNORED, UNKNOWN, Timeline, device_kernel
 
 _TYPES = {
     "float": "f32",
@@ -57,7 +57,8 @@ class Owners:
         key = (event.cat, event.name, args.op_name, args.provider, args.parent_name, shapes)
         if (number := self._known.get(key)) is None:
             owner = self._owner(event.cat, event.name, args)
-            number = IGNORED if owner is None else self._timeline.number(owner)
+            no_owner = IGNORED if event.cat in ("Session", "Node", "Api") else UNKNOWN
+            number = no_owner if owner is None else self._timeline.number(owner)
             self._known[key] = number
         return number
 

@@ -11,6 +11,7 @@ from kernlens.errors import KernlensError
 from kernlens.profile import EXEC_TIME, Kernel, Launch, Profile
 from kernlens.readers.request import Request
 from kernlens.readers.source import Source
+from kernlens.readers.trace_events import PREAMBLE, EventStream
 
 FORMAT = "ort-profile"
 WARMUP_RUNS = "warmup_runs"
@@ -18,7 +19,7 @@ WARMUP_RUNS = "warmup_runs"
 EVENT_LIMIT = 1_000_000
 """ONNX Runtime drops the events after this many."""
 
-_OPENING = re.compile(rb'\s*(?:\[\s*)?\{\s*"')
+_OPENING = re.compile(PREAMBLE + rb'(?:\[\s*)?\{\s*"')
 _CATEGORY = re.compile(rb'"cat"\s*:\s*"(?:Session|Node)"')
 _RUN = "model_run"
 _LOADING = ("model_loading_uri", "model_loading_array", "session_initialization")
@@ -31,7 +32,6 @@ def detect(head: bytes) -> bool:
 
 def read(source: Source, request: Request) -> Profile:
     from kernlens.readers.ort_nodes import Arguments, Owners
-    from kernlens.readers.trace_events import EventStream
     from kernlens.readers.trace_timeline import Timeline, as_profile
 
     events, timeline = EventStream(source, Arguments), Timeline(source.name)

@@ -8,13 +8,14 @@ from msgspec import Raw, Struct, field
 
 from kernlens.profile import Kernel
 from kernlens.readers.trace_events import Event, field_value, is_shape, shape_text
-from kernlens.readers.trace_timeline import IGNORED, Timeline, device_kernel
+from kernlens.readers.trace_timeline import IGNORED, UNKNOWN, Timeline, device_kernel
 
 # The capitalised categories are those of PyTorch 1.12 and older.
 _OPERATORS = {"cpu_op", "Operator"}
 _FRAMES = {"user_annotation", "python_function"}
 _DEVICE_WORK = {"kernel", "gpu_memcpy", "gpu_memset", "Kernel", "Memcpy", "Memset"}
 _DEVICE_CALLS = re.compile(r"Runtime|\w+_(runtime|driver)")
+_NO_WORK = {"Trace", "overhead", "gpu_user_annotation", "cuda_sync", "cuda_event", "xpu_sync"}
 _STEP = "ProfilerStep#"
 _REMEMBERED = 100_000
 _NOT_TENSORS = {"", "Scalar", "ScalarList", "GenericList", "TensorList", "Int", "Bool", "Double"}
@@ -92,7 +93,7 @@ class Owners:
         if _DEVICE_CALLS.fullmatch(category):
             self.saw_device = True
             return self._timeline.number(Kernel(name, name, device="cpu"))
-        return IGNORED
+        return IGNORED if category in _NO_WORK else UNKNOWN
 
 
 def _implied_category(event: Event[Arguments]) -> str:

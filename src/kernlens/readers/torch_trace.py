@@ -11,10 +11,11 @@ from kernlens.profile import Detail, Profile
 from kernlens.readers import ort_profile
 from kernlens.readers.request import Request
 from kernlens.readers.source import Source
+from kernlens.readers.trace_events import PREAMBLE, EventStream
 
 FORMAT = "torch-trace"
-_OBJECT = re.compile(rb'\s*\{\s*"')
-_LIST = re.compile(rb'\s*\[\s*\{\s*"')
+_OBJECT = re.compile(PREAMBLE + rb'\{\s*"')
+_LIST = re.compile(PREAMBLE + rb'\[\s*\{\s*"')
 _OPERATOR = re.compile(rb'"(?:cpu_op|Operator|CPU functions|aten::\w+)"')
 
 
@@ -28,7 +29,6 @@ def detect(head: bytes) -> bool:
 
 def read(source: Source, request: Request) -> Profile:
     from kernlens.readers.torch_ops import Arguments, Owners
-    from kernlens.readers.trace_events import EventStream
     from kernlens.readers.trace_timeline import Timeline, as_profile
 
     events, timeline = EventStream(source, Arguments), Timeline(source.name)

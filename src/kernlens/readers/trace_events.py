@@ -20,10 +20,13 @@ from kernlens.readers.source import Source
 
 Args = TypeVar("Args")
 
+PREAMBLE = rb"\s*+(?:(?:```|#|//)[^\n]*+\s*+)*+"
+"""What can stand before a trace that was pasted somewhere: a code fence or a comment."""
+
 _BATCH_BYTES = 1 << 18
 _LATEST = 1e20
 _LISTED_TENSORS = 4
-_OPENING = re.compile(rb'\A\s*\[|"traceEvents"\s*:\s*\[')
+_OPENING = re.compile(rb"\A" + PREAMBLE + rb'\[|"traceEvents"\s*:\s*\[')
 _EVENT_START = r'\{\s*"(?:ph|cat|name|pid|tid|ts|dur|args|id|bp|s)"\s*:'
 _NEXT_EVENT = re.compile(rf"\}}\s*,\s*(?={_EVENT_START})".encode())
 _NEXT_START = re.compile(rf"[,\n]\s*(?={_EVENT_START})")

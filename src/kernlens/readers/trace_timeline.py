@@ -7,7 +7,7 @@ the usual self time; for events that overlap, it still counts no instant twice.
 import math
 import re
 from array import array
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
@@ -26,8 +26,10 @@ Owner: TypeAlias = Kernel | str
 
 DEVICE = "gpu"
 IGNORED = -1
+"""For an event that repeats the time of others, or is no work."""
+UNKNOWN = -2
 _SLICE = 1 << 16
-_END = -2
+_END = -3
 _DEEPEST_STACK = 500
 
 
@@ -51,15 +53,17 @@ class Timeline:
         return self.owners.setdefault(owner, len(self.owners))
 
     def fill(self, events: EventStream[Any], owner_of: Callable[[Any], int]) -> None:
-        """Take in events. `owner_of` gives the `number` of an event's owner, or IGNORED."""
+        """Take in events. `owner_of` gives its owner's `number`, IGNORED or UNKNOWN."""
         threads: defaultdict[object, int] = defaultdict(lambda: len(threads))
+        foreign: Counter[str | None] = Counter()
         names: defaultdict[str, int] = defaultdict(lambda: len(names), {"": 0})
         # Begin and end events wait here, with their name's number in place of a duration.
         edges = Timeline(self.name)
         for batch in events:
             for event in batch:
                 if event.ph == "X":
-                    if (owner := owner_of(event)) == IGNORED:
+                    if (owner := owner_of(event)) < 0:
+                        foreign[event.cat] += owner == UNKNOWN
                         continue
                     into, duration = self, event.dur
                 elif event.ph in ("B", "E"):
@@ -71,6 +75,9 @@ class Timeline:
                 into.thread.append(threads[event.pid, event.tid])
                 into.start.append(event.ts or 0.0)
                 into.duration.append(duration)
+        if foreign := +foreign:
+            kinds = ", ".join(f"{cat!r:.40} ({count:,})" for cat, count in foreign.most_common(5))
+            events.warnings.append(f"{self.name}: left out events of unknown categories: {kinds}.")
         if unpaired := self._pair(edges):
             events.warnings.append(
                 f"{self.name}: left out {unpaired:,} of its begin and end events, which lack "
@@ -94,7 +101,7 @@ class Timeline:
             # At one timestamp, the next op's begin can stand before this op's end.
             early = len(stack) > 1 and stack[-1][1] == time and stack[-1][2] != name == stack[-2][2]
             owner, start, _ = stack.pop(-2 if early else -1)
-            if owner != IGNORED:
+            if owner >= 0:
                 self.owner.append(owner)
                 self.thread.append(thread)
                 self.start.append(start)
@@ -234,8 +241,8 @@ def as_profile(format: str, events: EventStream[Any], host: Launch, device: Laun
         damage = f" ({events.losses.count:,} more are damaged)" if events.losses.count else ""
         raise NoRecords(
             events.name,
-            f"none of its {events.count:,} events{damage} is an op of a {format} file"
-            f"{', and it is cut short' * events.cut_short}. Profile the model while it runs.",
+            f"none of its {events.count:,} events{damage} is an op in {format} format"
+            f"{', and it is cut short' * events.cut_short}. Did any op run while it was recorded?",
         )
     main, *main.companions = parts
     main.losses, main.warnings = events.losses, events.warnings

@@ -5,6 +5,7 @@ child.py run FOLDER       follows FOLDER/plan.json, and leaves FOLDER/result.jso
 """
 
 import json
+import signal
 import sys
 import time
 from collections import Counter
@@ -13,6 +14,8 @@ from typing import Any
 
 import numpy as np
 import onnxruntime as ort
+
+_STOPS = (signal.SIGINT, signal.SIGTERM)
 
 
 def describe(model: str) -> None:
@@ -83,7 +86,16 @@ def _measure(
         result["window"] = [start, time.time()]
 
 
+def _stop(*_: object) -> None:
+    """On Ctrl-C a sampler adds a signal of its own, which must not cut the saving short."""
+    for number in _STOPS:
+        signal.signal(number, signal.SIG_IGN)
+    raise KeyboardInterrupt
+
+
 if __name__ == "__main__":
+    for number in _STOPS:
+        signal.signal(number, _stop)
     ort.disable_telemetry_events()
     try:
         if sys.argv[1] == "describe":

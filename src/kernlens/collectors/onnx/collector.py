@@ -18,6 +18,8 @@ from kernlens.errors import KernlensError
 from kernlens.process import Command, Outcome
 from kernlens.readers import ort_profile
 
+_SAMPLED_MS = 2000
+
 
 @dataclass(frozen=True)
 class Plan:
@@ -133,12 +135,23 @@ class ModelCollector:
         raise KernlensError(self.failure(outcome))
 
     def failure(self, outcome: Outcome) -> str:
-        runtime = "ONNX Runtime" + " with ggml" * (self.plan.runtime == "ggml")
-        return f"Cannot profile {self.plan.model}: {outcome.describe(runtime)}"
+        words = runtimes.last_words(outcome, self.plan.runtime)
+        return f"Cannot profile {self.plan.model}: {words}"
+
+    def advice(self) -> str | None:
+        """Say how many runs a sampler needs, if these were too short for one."""
+        steady = self._result().get("runs_ms", [])[1 + self.plan.warmup :]
+        if self.plan.runtime == "ort" or not 0 < sum(steady) < _SAMPLED_MS / 4:
+            return None
+        enough = int(float(f"{len(steady) * _SAMPLED_MS / sum(steady):.1g}"))
+        return (
+            f"The steady runs took only {sum(steady):,.1f} ms, which is little to sample. "
+            f"Pass --iterations {enough} or more."
+        )
 
     def _fallback(self, ops: dict[str, dict[str, int]], outcome: Outcome) -> str:
         reasons = [line for line in outcome.last_lines if "claiming nothing" in line]
-        said = f"\nggml said: {reasons[0].partition('WARN')[2].strip()}" if reasons else ""
+        said = f"\nggml said: {reasons[0].rpartition('msg=')[2].strip()}" if reasons else ""
         return (
             f"ggml took no node of {self.plan.model}: the whole model fell back to "
             f"{', '.join(ops) or 'another provider'}, so there is nothing of ggml to profile. "
@@ -161,7 +174,9 @@ class ModelCollector:
         if plan.runtime == "ggml" and result:
             facts |= ort_profile.phases(result["loading_ms"], result["runs_ms"], 1 + plan.warmup)
             counts = {name: sum(ops.values()) for name, ops in result.get("ops", {}).items()}
-            facts["providers"] = ", ".join(f"{name} ({n:,} nodes)" for name, n in counts.items())
+            facts["providers"] = ", ".join(
+                f"{name} ({n:,} node{'s' * (n != 1)})" for name, n in counts.items()
+            )
             entry.warnings += [
                 _partial_fallback(name, Counter(ops), sum(counts.values()))
                 for name, ops in result.get("ops", {}).items()

@@ -1,13 +1,14 @@
 """The runtimes that can run a model, and the process that they run in."""
 
 import os
+import re
 import sys
 from importlib import metadata, util
 from pathlib import Path
 
 from kernlens.collectors.base import Probe
 from kernlens.errors import KernlensError
-from kernlens.process import Command
+from kernlens.process import Command, Outcome
 
 _NEEDS = {
     "ort": ("onnx", ("onnxruntime", "onnx")),
@@ -33,6 +34,12 @@ def probe(runtime: str) -> Probe:
 def require(runtime: str) -> None:
     if not (found := probe(runtime)).works:
         raise KernlensError(f"Cannot run the model: {found.detail}. To get it: {found.remedy}")
+
+
+def last_words(outcome: Outcome, runtime: str = "ort") -> str:
+    """ONNX Runtime colours its log even in a pipe."""
+    text = outcome.describe("ONNX Runtime" + " with ggml" * (runtime == "ggml"))
+    return re.sub(r"\x1b\[[0-9;]*m", "", text)
 
 
 def child_command(*words: str) -> Command:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from kernlens import process
-from kernlens.collectors.onnx.runtimes import child_command
+from kernlens.collectors.onnx.runtimes import child_command, last_words
 from kernlens.errors import KernlensError
 
 # These ops pass their first input's values on unchanged.
@@ -63,7 +63,7 @@ def _ask_runtime(path: Path) -> list[Input]:
     """The file may be in ONNX Runtime's own format; if not, the runtime says what is wrong."""
     outcome, out, _ = process.capture(child_command("describe", str(path)))
     if not outcome.ok:
-        raise KernlensError(f"Cannot load {path}: {outcome.describe('ONNX Runtime')}")
+        raise KernlensError(f"Cannot load {path}: {last_words(outcome)}")
     return [
         Input(name, kind.removeprefix("tensor(").removesuffix(")"), tuple(map(_dim, dims)))
         for name, kind, dims in json.loads(out.splitlines()[-1])
