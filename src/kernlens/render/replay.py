@@ -66,7 +66,7 @@ def _about(replay: Replay) -> Iterator[str]:
     if wanted and used and isa.NAMES.index(wanted) < isa.NAMES.index(used):
         yield f"Pass --isa {wanted} to get the log's implementations."
     if len({loaded.runtime for loaded in replay.libraries}) > 1:
-        yield "The runtimes differ, and so does their cost for each call. Don't trust short kernels."
+        yield "The runtimes differ in their cost for each call, so don't trust short kernels."
     if len(replay.libraries) > 1 and replay.launches > 1:
         yield f"Warm calls in ms: the median of {replay.launches} interleaved launches each."
     elif len(replay.libraries) > 1:

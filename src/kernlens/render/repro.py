@@ -1,4 +1,4 @@
-"""report.md, for a bug tracker. It names no input, library path or user: all of it may be public."""
+"""report.md, for a bug tracker. It may be public, so it names no input, path or user."""
 
 import platform
 import re
@@ -98,7 +98,7 @@ def _logged(sides: dict[str, Side]) -> Table:
         "oneDNN": lambda side: side.launch.version,
         "CPU": lambda side: side.launch.isa,
         "runtime": lambda side: side.launch.runtime,
-        "threads": lambda side: side.launch.threads and str(side.launch.threads) or None,
+        "threads": lambda side: str(side.launch.threads or ""),
         "implementation": lambda side: side.kernel.impl,
         "calls": lambda side: count(side.profile.per_launch(side.cost.count)),
         "warm call, ms": lambda side: amount(warm_ms(side.cost)),
@@ -123,8 +123,8 @@ def _program(case: Case) -> str:
     if case.work.sequence is not None:
         what = f"a sequence of {counted(len(case.work.sequence), 'call')} that holds {what}"
     return (
-        f"PREFIX is a oneDNN 3.x installation. The program runs {what}, prints its verbose line and "
-        "its time, and checks the padding around each buffer. With benchdnn:"
+        f"PREFIX is a oneDNN 3.x installation. The program runs {what}, prints its verbose line "
+        "and its time, and checks the padding around each buffer. With benchdnn:"
     )
 
 

@@ -10,6 +10,10 @@ from kernlens.reproduce.plan.model import SCRATCHPAD, Plan, Unsupported
 __all__ = ["Plan", "Unsupported", "plan_of"]
 
 _BUILDERS = {**kinds.BUILDERS, **normalization.BUILDERS, "rnn": rnn.build}
+_PARAMETERS = (
+    "alg", "alpha", "beta", "axis", "group", "flags", "p", "eps", "direction", "activation",
+    "runtime_dims_masks", "runtime-dim-mask",
+)  # fmt: skip
 
 
 def plan_of(primitive: Primitive, engine: str | None = None) -> Plan:
@@ -22,6 +26,8 @@ def plan_of(primitive: Primitive, engine: str | None = None) -> Plan:
         complete, assumptions = modernize(primitive)
     except Incomplete as gap:
         raise Unsupported(str(gap)) from gap
+    if unknown := [key for key, _ in complete.aux if key not in _PARAMETERS]:
+        raise Unsupported(f"kernlens cannot set the parameter {unknown[0]}")
     device, _, index = (engine or primitive.engine).partition(":")
     if device not in ("cpu", "gpu", "cpu2gpu", "gpu2cpu"):
         raise Unsupported(f"the engine {device} is unknown; pass --engine cpu to use the CPU")

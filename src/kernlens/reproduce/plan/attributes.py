@@ -246,7 +246,7 @@ def _binary(more: _Additions, op: PostOp, index: int, result: Sizes) -> Call:
         operands.append(described(f"post_op_{index}_src_2", result, "s8"))
     for number, operand in enumerate(operands, 1):
         more.buffers.append(more.line.input(operand, Arg((f"SRC_{number}",), post_op=index)))
-    arguments = Enum.of(constants.ALGORITHM, op.name), *operands
+    arguments: tuple[Value, ...] = Enum.of(constants.ALGORITHM, op.name), *operands
     return Call("append_binary", arguments, "_v2" if operands[1:] else "")
 
 

@@ -221,6 +221,7 @@ def _sum(line: Logged) -> Plan:
 def _reorder(line: Logged) -> Plan:
     src, dst = line.tensor("src"), line.tensor("dst")
     on_host = line.device == "cpu2gpu", line.device == "gpu2cpu"
+    buffers: tuple[Buffer, ...]
     buffers = (
         replace(line.input(src), on_host=on_host[0]),
         replace(*outputs(dst), on_host=on_host[1]),

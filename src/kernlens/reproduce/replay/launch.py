@@ -75,9 +75,13 @@ def launch(setup: Setup, job: Job, advance: Callable[[int], None]) -> tuple[Load
     if job.sequence is not None:
         return _launch_sequence(setup, job, job.sequence)
     done: list[Outcome] = []
+
+    def report(count: int) -> None:
+        advance(len(done) + count)
+
     while True:
         left = dict(list(job.plans.items())[len(done) :])
-        run = _run(setup, replace(job, plans=left), lambda count: advance(len(done) + count))
+        run = _run(setup, replace(job, plans=left), report)
         done += run.outcomes
         # An earlier kernel may have broken the heap, so only a fresh worker's death is blamed.
         if run.death and (run.hung or not run.outcomes):

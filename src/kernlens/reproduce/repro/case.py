@@ -51,6 +51,8 @@ class Case:
     def arms(self, libraries: Sequence[Library], threads: int | None, cap: str | None) -> list[Arm]:
         """Run the old kernel on the first library and the new one on the rest, each as logged."""
         sides = [self.old, self.new] if self.old else [self.new]
+        if [one.version for one in libraries[::-1]] == [side.launch.version for side in sides]:
+            libraries = libraries[::-1]  # named new first
         logged = [isa.name_of(side.launch.isa) for side in sides]
         caps = logged if cap is None and len(set(logged)) > 1 else [cap, cap]
         new = [Arm(Setup.like(self.new.launch, one, threads, caps[-1])) for one in libraries]

@@ -114,7 +114,8 @@ def _declarations(plan: Plan) -> Iterator[str]:
             if tensor.tag and tensor.strides:
                 yield f"set_strides({tensor.name}, {_braces(tensor.strides)});"
             if tensor.compensation:
-                yield f"set_compensation({tensor.name}, {', '.join(map(_value, tensor.compensation))});"
+                fields = ", ".join(map(_value, tensor.compensation))
+                yield f"set_compensation({tensor.name}, {fields});"
             if tensor.offset:
                 yield f"swap_offset({tensor.name}, {tensor.offset});"
     named = [value for value in plan.create.arguments if isinstance(value, model.Dims)]

@@ -148,12 +148,16 @@ class Scope(ExitStack):
         return {v: name for name, v in constants.DATA_TYPE.values.items()}[value.value]
 
     def size(self, md: c_void_p) -> int:
-        """Return the bytes that a buffer needs. The library says 0 if it starts at an offset."""
+        """Return the bytes that a buffer needs.
+
+        The library says 0 for one that starts at an offset, and for one value with strides of 0.
+        """
         saved = _poke(md, constants.OFFSET0_AT, bytes(8))
         size: int = self.dnnl.c.dnnl_memory_desc_get_size(md)
         _poke(md, constants.OFFSET0_AT, saved)
         offset: int = struct.unpack("q", saved)[0]
-        return size + offset * constants.BITS[self.dtype(md)] // 8
+        element = -(-constants.BITS[self.dtype(md)] // 8)
+        return max(size, element * all(self.dims(md))) + offset * element
 
     def _compensate(self, md: c_void_p, compensation: Compensation) -> None:
         plain_size = self.size(md)

@@ -67,7 +67,7 @@ class Instance:
         """Yield each output's name, type and values, in an order that no layout changes."""
         for buffer, md in self._descriptors:
             dims = self._scope.dims(md)
-            if buffer.role == "output" and math.prod(dims):
+            if buffer.role == "output" and all(dims):
                 with self._scope.inner() as scope:
                     plain = _plain_memory(scope, dims)
                     _convert(scope, self._memories[buffer.name], plain)
@@ -128,7 +128,7 @@ def seeded(values: Values, seed: int, count: int) -> NDArray[np.float32]:
     """The C++ reproducer computes the same numbers."""
     mixed = (np.arange(count, dtype=np.uint32) + np.uint32(seed * VALUE_PERIOD)) * 0x9E3779B1
     mixed = (mixed ^ (mixed >> 15)) * 0x85EBCA6B
-    steps = ((mixed >> 13) % values.kinds).astype(np.float32)
+    steps: NDArray[np.float32] = ((mixed >> 13) % values.kinds).astype(np.float32)
     return np.float32(values.low) + np.float32(values.step) * steps
 
 
@@ -155,7 +155,7 @@ def _plain_memory(scope: Scope, dims: tuple[int, ...], engine: c_void_p | None =
 def _mapped(scope: Scope, plain: c_void_p, count: int) -> Iterator[NDArray[np.float32]]:
     address = c_void_p()
     scope.dnnl.call("memory_map_data", plain, byref(address))
-    yield np.frombuffer((ctypes.c_float * count).from_address(address.value or 0), np.float32)
+    yield np.ctypeslib.as_array((ctypes.c_float * count).from_address(address.value or 0))
     scope.dnnl.call("memory_unmap_data", plain, address)
 
 

@@ -1,0 +1,47 @@
+/* A real libdnnl whose eltwise kernel has the fault that $FAULT names. */
+#define _GNU_SOURCE
+#include <dlfcn.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "oneapi/dnnl/dnnl.h"
+
+#define REAL(name) ((__typeof__(&name))dlsym(RTLD_NEXT, #name))
+
+static int fault(const char *name) {
+    return getenv("FAULT") && !strcmp(getenv("FAULT"), name);
+}
+
+const dnnl_version_t *dnnl_version(void) {
+    static const dnnl_version_t old = {2, 6, 3};
+    return fault("version") ? &old : REAL(dnnl_version)();
+}
+
+dnnl_status_t dnnl_primitive_execute(
+        const_dnnl_primitive_t primitive, dnnl_stream_t stream, int n, const dnnl_exec_arg_t *args) {
+    const dnnl_status_t status = REAL(dnnl_primitive_execute)(primitive, stream, n, args);
+    const_dnnl_primitive_desc_t pd;
+    dnnl_primitive_kind_t kind;
+    dnnl_primitive_get_primitive_desc(primitive, &pd);
+    dnnl_primitive_desc_query(pd, dnnl_query_primitive_kind, 0, &kind);
+    if (kind != dnnl_eltwise) return status;
+
+    void *handles[2];
+    for (int i = 0; i < n; ++i)
+        dnnl_memory_get_data_handle(args[i].memory, &handles[args[i].arg == DNNL_ARG_DST]);
+    volatile float *src = handles[0], *dst = handles[1];
+    const long count = dnnl_memory_desc_get_size(dnnl_primitive_desc_query_md(pd, dnnl_query_src_md, 0)) / 4;
+    if (fault("write-after")) dst[count + 2] = 1;
+    if (fault("write-before")) dst[-1] = 1;
+    if (fault("write-far")) dst[count + 100000] = 1;
+    if (fault("read-after")) (void)src[count];
+    if (fault("read-before")) (void)src[-3];
+    if (fault("write-then-crash")) dst[count] = 1;
+    if (fault("crash") || fault("write-then-crash")) *(volatile int *)8 = 0;
+    if (fault("nan")) dst[5] = NAN;
+    if (fault("wrong")) dst[5] += 0.01f;
+    while (fault("hang")) pause();
+    return status;
+}
