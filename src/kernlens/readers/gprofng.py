@@ -222,8 +222,9 @@ def _own_times(tree: list[tuple[int, str, float]]) -> Iterator[tuple[list[str], 
 
 def _frame(symbol: str, patterns: Sequence[re.Pattern[str]]) -> symbols.Frame:
     library = None
-    while found := _LIBRARY.search(symbol):
-        symbol, library = symbol[: found.start()], found[1] or found[2]
+    for _ in range(2):  # an unresolved address can name its library in both ways
+        if found := _LIBRARY.search(symbol):
+            symbol, library = symbol[: found.start()], found[1] or found[2]
     symbol = symbol.removesuffix(" [DYNAMIC_FUNCTIONS]").removesuffix(" -- no functions found")
     return symbols.frame_of(symbol, None if library == "Unknown" else library, None, patterns)
 
