@@ -214,6 +214,15 @@ def test_functions_pair_by_name_across_paths_and_clones():
     ]
 
 
+def test_static_functions_of_one_name_stay_apart():
+    old = {Function("work", file="/x/a.c"): 100, Function("work", file="/x/b.c"): 300}
+    new = {Function("work", file="/y/a.c"): 300, Function("work", file="/y/b.c"): 100}
+
+    rows = compare(sampled("old", old), sampled("new", new)).rows
+
+    assert {row["file"]: row["verdict"] for row in rows} == {"/y/a.c": "worse", "/y/b.c": "better"}
+
+
 def test_a_gpu_log_and_a_sampled_profile_compare_by_op():
     gpu = timed("gpu", {kernel(s, op="MUL_MAT"): [10] for s in "ab"}, format="ggml-vulkan")
     cpu = sampled("cpu", {Function("ggml_vec_dot", kind="kernel", op="MUL_MAT"): 30, "read": 2})
@@ -282,6 +291,14 @@ def test_no_data_never_passes():
         compare(old, timed("new", {A: [1]}), only_reorders)
     with pytest.raises(KernlensError, match="Launch 2 of new has no exec_ms data"):
         compare(old, timed("new", {A: [1]}, {}))
+
+
+def test_a_truncated_input_never_passes():
+    old, new = timed("old", {A: [9]}), timed("new", {A: [1]})
+    new.incomplete = True
+
+    with pytest.raises(KernlensError, match="new was cut short"):
+        compare(old, new, CompareOptions(fail_on=5))
 
 
 def test_wall_time_says_how_much_the_kernels_explain():

@@ -114,7 +114,9 @@ class Entry:
     def to_dict(self) -> dict[str, Any]:
         site = self.site
         kernel = site if isinstance(site, Kernel) else None
-        named = {"function": site.name, "kind": site.kind} if isinstance(site, Function) else {}
+        named = {}
+        if isinstance(site, Function):
+            named = {"function": site.name, "kind": site.kind, "file": site.file}
         return {
             "id": site.id if site else None,
             **named,
@@ -140,6 +142,7 @@ class Side(NamedTuple):
     total: float
     scale: float = 1
     """What its costs were multiplied by, to match the shorter run."""
+    incomplete: bool = False
 
     def to_dict(self) -> dict[str, Any]:
         return {

@@ -36,6 +36,10 @@ def gate(comparison: Comparison, percent: float) -> Gate:
 
 
 def _require_data(comparison: Comparison, side: Side) -> None:
+    if side.incomplete:
+        raise KernlensError(
+            f"{side.label} was cut short, so --fail-on can't judge its total. Record it again."
+        )
     if side.total > 0:
         return
     selection = comparison.options.selection

@@ -34,8 +34,10 @@ class Ledger:
         return Amount(per_launch(cost.count), per_launch(cost.total), cost.best)
 
     def side(self, total: float, scale: float) -> Side:
-        profile = self.profile
-        return Side(profile.label, profile.format, self.metric, len(self.tables), total, scale)
+        profile, launches = self.profile, len(self.tables)
+        return Side(
+            profile.label, profile.format, self.metric, launches, total, scale, profile.incomplete
+        )
 
     def sample(self, sites: Sequence[Site], mean: float) -> list[float]:
         """Return the cost in each launch, as if all were equally long, scaled to this mean."""

@@ -66,11 +66,12 @@ def match_kernels(baseline: Sequence[Kernel], candidate: Sequence[Kernel]) -> li
 
 
 def match_functions(baseline: Sequence[Function], candidate: Sequence[Function]) -> list[Match]:
-    """Match by name alone: files and libraries have paths, which differ between builds."""
+    """Match by name. Paths differ between builds, so only their last parts tell namesakes apart."""
     unmatched = _Unmatched(baseline, candidate)
-    matches = unmatched.take(_name, _as_they_are)
+    matches = unmatched.take(_place, _as_they_are)
+    matches += unmatched.take(_name, _as_they_are)
     matches += unmatched.take(_plain_name, _renamed)
-    return matches + unmatched.rest(_name)
+    return matches + unmatched.rest(_place)
 
 
 def match_ops(baseline: Sequence[Site], candidate: Sequence[Site]) -> list[Match]:
@@ -101,6 +102,11 @@ def _key(kernel: Kernel) -> str:
 
 def _name(function: Function) -> str:
     return function.name
+
+
+def _place(function: Function) -> Hashable:
+    paths = function.file or "", function.library or ""
+    return function.name, *(path.rpartition("/")[2] for path in paths)
 
 
 def _plain_name(function: Function) -> str:

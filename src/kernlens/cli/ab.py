@@ -74,8 +74,8 @@ def command(
 
     \b
     Example:
-      kernlens ab 'python infer.py' 'python infer.py --channels-last' -d 'END OF WARMUP'
-      kernlens ab 'old/bin/python infer.py' 'new/bin/python infer.py' --warmup auto --fail-on 10
+      kernlens ab 'python run.py' 'python run.py --bf16' -d 'END OF WARMUP'
+      kernlens ab 'old/bench' 'new/bench' --warmup auto --fail-on 10
       kernlens ab --with sampler -o runs './cnn 100' './cnn_fixed 100'
     """
     from kernlens.collectors.session import Recorder
@@ -177,7 +177,7 @@ class _Trial:
             recorder.launch(timeout=max_time)
             profile = recorder.read_last(self._request)
         except KernlensError as error:
-            message = str(error)
+            message = str(error).removeprefix(f"{recorder.folder}: ")
             if isinstance(error, LaunchFailed) and error.outcome.timed_out:
                 message += f"\nOne launch outlasted --max-time {max_time:g}. Allow more time."
             raise KernlensError(

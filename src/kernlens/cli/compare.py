@@ -22,7 +22,7 @@ def command(
     \b
     Example:
       kernlens compare old.log new.log
-      kernlens compare -f new:b.log -f old:a.log --thresh 2 --show worse --op convolution
+      kernlens compare -f new:b.log -f old:a.log --thresh 2 --show worse
       kernlens compare old.out new.out --metric D1mr --fail-on 2
     """
     from kernlens.analysis.compare import compare

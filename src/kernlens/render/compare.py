@@ -5,6 +5,7 @@ import statistics
 from collections.abc import Iterator
 
 from kernlens.analysis.comparison import Comparison, Gate, Side, Wall
+from kernlens.analysis.gate import GATED_SHARE
 from kernlens.analysis.significance import Verdict
 from kernlens.profile import Basis
 from kernlens.render.compare_table import STYLES, chosen, quantity, signed, span, table, words
@@ -61,7 +62,7 @@ def headline(comparison: Comparison) -> str:
         text += f", {signed(comparison, comparison.difference)} ({factor - 1:+,.{digits}%})"
     elif factor is not None:
         text += f", {ratio(factor)}"
-    if comparison.interval:
+    if comparison.interval and not (exact and math.isclose(*comparison.interval, rel_tol=0.005)):
         text += f" (95% interval {span(comparison.interval)})"
     if exact and not comparison.replicated and comparison.verdict is Verdict.SAME:
         return f"{'More' if comparison.difference > 0 else 'Less'}: {text}."
@@ -182,13 +183,18 @@ def _certainty(comparison: Comparison) -> Iterator[Span]:
 def _resolution(comparison: Comparison) -> Iterator[str]:
     if (total := comparison.judgement) is None:
         return
-    rows = [entry.judgement.detectable for entry in comparison.entries if entry.judgement]
+    least = GATED_SHARE * comparison.baseline.total
+    entries = (entry for entry in comparison.entries if entry.baseline.total >= least)
+    rows = [entry.judgement.detectable for entry in entries if entry.judgement]
     typical = f", {_size(statistics.median(rows))} in a typical {comparison.noun}" if rows else ""
     yield f"Smallest change this could detect: {_size(total.detectable)} in the total{typical}."
     if total.launches_needed:
         change = max(abs(math.log(total.ratio)), math.log(comparison.thresh))
+        why, needs = "Noise hides the answer.", 1 - comparison.options.risk.total
+        if not total.interval[0] <= 1 <= total.interval[1]:
+            why = f"A change is likely, but a verdict needs {needs:.0%} confidence."
         yield (
-            f"Noise hides the answer. About {count(total.launches_needed)} launches a side would "
+            f"{why} About {count(total.launches_needed)} launches a side would "
             f"show a change of {_size(math.expm1(change))} in the total."
         )
         return

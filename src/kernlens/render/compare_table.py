@@ -1,6 +1,7 @@
 """The rows of a comparison as a table."""
 
 import heapq
+from collections import Counter
 from collections.abc import Sequence
 
 from kernlens.analysis.comparison import Change, Comparison, Entry
@@ -62,11 +63,13 @@ def table(comparison: Comparison, entries: Sequence[Entry], lines: bool) -> Tabl
     del columns["new" if comparison.replicated else "interval"]  # both don't fit in 80 columns
     if comparison.noun != "kernel":
         del columns["id"]
+    names = Counter(entry.name for entry in comparison.entries)
     rows = []
     for entry in entries:
         cells = _cells(comparison, entry)
         verbatim = _original_lines(comparison, entry) if lines else ()
-        rows.append(Row([cells[name] for name in columns], _details(entry), verbatim))
+        details = _details(entry, has_namesake=names[entry.name] > 1)
+        rows.append(Row([cells[name] for name in columns], details, verbatim))
     return Table(list(columns.values()), rows)
 
 
@@ -118,7 +121,7 @@ def _cells(comparison: Comparison, entry: Entry) -> dict[str, Cell]:
     }
 
 
-def _details(entry: Entry) -> list[str | Span]:
+def _details(entry: Entry, has_namesake: bool) -> list[str | Span]:
     site = entry.site
     what: list[str] = []
     if len(entry.name) > _NAME_WIDTH:
@@ -127,9 +130,10 @@ def _details(entry: Entry) -> list[str | Span]:
     if isinstance(site, Kernel):
         what += _packed([site.node, site.shape, *_how(entry, site)])
         measured = _calls(entry)
-    elif isinstance(site, Function) and site.op and site.op != site.name:
-        sites = (*entry.baseline_sites, *entry.candidate_sites)
-        what += [site.op] * all(other.op == site.op for other in sites)
+    elif isinstance(site, Function):
+        ops = {other.op for other in (*entry.baseline_sites, *entry.candidate_sites)}
+        op = site.op if len(ops) == 1 and site.op != site.name else None
+        what += _packed([op, (site.file or site.library) if has_namesake else None])
     if not entry.changes:
         return [*_packed([*what, *_packed(measured)])]
     changed = _packed([*measured, *map(words, entry.changes)])
