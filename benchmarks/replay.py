@@ -36,7 +36,9 @@ def main() -> None:
         "all, with --check-bounds": f"{replay} --check-bounds",
     }
     seconds = race(commands, arguments.rounds)["all kernels"].seconds
-    if identical < SHARE_IDENTICAL * len(rows) or seconds > SECONDS_PER_KERNEL * max(len(rows), 900):
+    if identical < SHARE_IDENTICAL * len(rows) or seconds > SECONDS_PER_KERNEL * max(
+        len(rows), 900
+    ):
         raise SystemExit("A target is missed.")
 
 

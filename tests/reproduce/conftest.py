@@ -3,9 +3,9 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from replaying import DATA
 
 from kernlens.reproduce import libraries
-from replaying import DATA
 
 
 @pytest.fixture(scope="session")

@@ -2,10 +2,10 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from replaying import AS_LOGGED, RELU
 
 from kernlens.errors import KernlensError
 from kernlens.reproduce import isa, libraries
-from replaying import AS_LOGGED, RELU
 
 
 @pytest.fixture

@@ -94,7 +94,7 @@ def _run(step: str, work: Callable[[Any], Any]) -> Any:
     try:
         return asyncio.run(work(rattler))
     except Exception as error:  # rattler's errors share no base class
-        cause = " ".join(str(error).split()).rstrip(".")
+        cause = " ".join(str(error).rpartition("Caused by:")[2].split()).rstrip(".")
         raise KernlensError(
             f"Could not {step} conda-forge: {cause}. "
             "Check the network, or give the path of a libdnnl with --lib."

@@ -5,13 +5,13 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from replaying import COPY, KINDS, RELU, START, executions
 
 from kernlens.onednn import MalformedLine
 from kernlens.onednn.line import parse_line
 from kernlens.reproduce.plan import Unsupported, constants, plan_of
 from kernlens.reproduce.repro import cpp
 from kernlens.reproduce.worker.instance import seeded
-from replaying import COPY, KINDS, RELU, START, executions
 
 LINES = [f"{line},1" for line in executions(KINDS.read_text())]
 

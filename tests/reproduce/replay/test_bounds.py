@@ -1,5 +1,4 @@
 import pytest
-
 from replaying import AS_LOGGED, COPY, KINDS, OVERFLOW, RELU, results
 
 SIZE = 7 * 33 * 4

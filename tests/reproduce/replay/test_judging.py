@@ -1,12 +1,13 @@
 import pytest
+from replaying import RELU
 
+from kernlens.onednn.line import parse_line
 from kernlens.profile import Kernel, Launch
 from kernlens.render import markdown
 from kernlens.render.replay import blocks
 from kernlens.reproduce.replay import Replay, Result, Row, judging
 from kernlens.reproduce.replay.echo import compare_lines
 from kernlens.reproduce.worker.messages import Loaded
-from replaying import RELU
 
 
 def judged(times_by_version, launches=10):
@@ -71,4 +72,6 @@ def test_one_launch_needs_a_larger_change_and_gets_no_interval(ms, launches, ver
     ],
 )
 def test_within_a_dialect_every_character_counts(old, new, fields):
-    assert [found.field for found in compare_lines(RELU, RELU.replace(old, new))] == fields
+    logged = Kernel("k", "eltwise", line=RELU, primitive=parse_line(RELU).primitive)
+
+    assert [found.field for found in compare_lines(logged, RELU.replace(old, new))] == fields

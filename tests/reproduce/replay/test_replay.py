@@ -1,7 +1,6 @@
 import csv
 
 import pytest
-
 from replaying import AS_LOGGED, COPY, KINDS, RELU, START, executions, results
 
 
@@ -54,6 +53,21 @@ def test_old_dialects_are_compared_by_meaning(replay):
     )
 
     assert [result["identical"] for result in results(replay(*lines, *AS_LOGGED))] == [True, True]
+
+
+def test_an_old_versions_weight_layout_does_not_force_reference_code(replay):
+    line = "onednn_verbose,exec,cpu,convolution,brgconv:avx512_core,forward_inference,src_f32::blocked:acdb:f0 wei_f32::blocked:Acdb64a:f0 bia_undef::undef::f0 dst_f32::blocked:acdb:f0,,alg:convolution_direct,mb1_ic16oc64_ih9oh9kh3sh1dh0ph1_iw9ow9kw3sw1dw0pw1,1"
+
+    (row,) = replay(line, *AS_LOGGED).json["rows"]
+
+    assert ",brg_conv_fwd:avx2," in row["results"][0]["verbose"]
+    assert "chose the layout of the weights" in row["assumed"][0]
+
+
+def test_a_forks_line_is_compared_by_meaning(replay):
+    line = "zendnn_primitive_execute,cpu,eltwise,jit:avx2,forward_inference,data_f32::blocked:ab:f0,,alg:eltwise_tanh alpha:0 beta:0,7x33,0.25,ms\n"
+
+    assert results(replay("-", *AS_LOGGED, stdin=line))[0]["identical"] is True
 
 
 def test_descriptors_that_no_public_call_makes(replay):

@@ -3,7 +3,6 @@ import shlex
 import subprocess
 
 import pytest
-
 from replaying import AS_LOGGED, COPY, KINDS, OVERFLOW, RELU, START, executions
 
 HEADER = "onednn_verbose,v1,info,oneDNN v{} (commit 0)\nonednn_verbose,v1,info,cpu,runtime:OpenMP,nthr:1\n"

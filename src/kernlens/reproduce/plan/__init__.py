@@ -10,6 +10,7 @@ from kernlens.reproduce.plan.model import SCRATCHPAD, Plan, Unsupported
 __all__ = ["Plan", "Unsupported", "plan_of"]
 
 _BUILDERS = {**kinds.BUILDERS, **normalization.BUILDERS, "rnn": rnn.build}
+_WEIGHTED = ("convolution", "deconvolution", "inner_product", "matmul")
 _PARAMETERS = (
     "alg", "alpha", "beta", "axis", "group", "flags", "p", "eps", "direction", "activation",
     "runtime_dims_masks", "runtime-dim-mask",
@@ -32,8 +33,8 @@ def plan_of(primitive: Primitive, engine: str | None = None) -> Plan:
     if device not in ("cpu", "gpu", "cpu2gpu", "gpu2cpu"):
         raise Unsupported(f"the engine {device} is unknown; pass --engine cpu to use the CPU")
     logged = Logged(complete, device, list(assumptions))
-    if primitive.tensors[0].chosen is None and primitive.kind != "reorder":
-        logged.assume("the printed layouts (the line does not show which the library chose)")
+    if primitive.tensors[0].chosen is None and complete.kind in _WEIGHTED:
+        _free_blocked_weights(logged)
     plan = attributes.add_to(_BUILDERS[complete.kind](logged), logged)
     return replace(
         plan,
@@ -42,3 +43,19 @@ def plan_of(primitive: Primitive, engine: str | None = None) -> Plan:
         engine_index=int(index[:6] or 0),
         assumptions=tuple(logged.assumptions),
     )
+
+
+def _free_blocked_weights(logged: Logged) -> None:
+    """Before 3.2 a line doesn't show which layouts the library chose.
+
+    Blocked weights nearly always are, and another version falls to its reference code on them.
+    """
+    tensors = tuple(
+        tensor._replace(chosen=True)
+        if tensor.name == "wei" and not (tensor.tag or "").islower()
+        else tensor
+        for tensor in logged.primitive.tensors
+    )
+    if tensors != logged.primitive.tensors:
+        logged.primitive = logged.primitive._replace(tensors=tensors)
+        logged.assume("that the library chose the layout of the weights (the line does not say)")

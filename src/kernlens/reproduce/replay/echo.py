@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from kernlens.onednn import Difference, MalformedLine, differences
 from kernlens.onednn.line import parse_line
+from kernlens.profile import Kernel
 
 _FIELDS = ("device", "op", "impl", "prop_kind", "tensors", "attributes", "parameters", "shape")
 # The first descriptor tells the dialects apart: its name ends in `:` from 3.6 and in `_` before,
@@ -16,21 +17,21 @@ _DIALECTS = tuple(
 )
 
 
-def compare_lines(logged: str, replayed: str) -> list[Difference]:
+def compare_lines(logged: Kernel, replayed: str) -> list[Difference]:
     """Return what differs but for the time. Within one dialect, every character counts."""
     try:
-        old, new = parse_line(logged), parse_line(replayed)
-    except MalformedLine as error:
-        return [Difference("line", "readable", f"unreadable ({error})")]
-    if old.body == new.body:
-        return []
-    if old.primitive is None or new.primitive is None:
-        return [Difference("line", old.body, new.body)]
-    if found := differences(old.primitive, new.primitive):
+        new = parse_line(replayed)
+    except MalformedLine:
+        return [Difference("line", logged.line or "", replayed)]
+    if logged.primitive is None or new.primitive is None:
+        return [Difference("line", logged.line or "", replayed)]
+    if found := differences(logged.primitive, new.primitive):
         return found
-    if _dialect(old.body) != _dialect(new.body):
+    try:
+        body = parse_line(logged.line or "").body
+    except MalformedLine:  # a fork's line, in a frame of its own
         return []
-    return list(_spelling(old.body, new.body))
+    return list(_spelling(body, new.body)) if _dialect(body) == _dialect(new.body) else []
 
 
 def _dialect(body: str) -> int | None:
@@ -40,7 +41,7 @@ def _dialect(body: str) -> int | None:
 def _spelling(logged: str, replayed: str) -> Iterator[Difference]:
     old, new = logged.split(","), replayed.split(",")
     if not len(old) == len(new) == len(_FIELDS):
-        yield Difference("line", logged, replayed)
+        yield from [Difference("line", logged, replayed)] * (logged != replayed)
         return
     for field, before, after in zip(_FIELDS, old, new, strict=True):
         if before.split() != after.split():

@@ -193,7 +193,7 @@ def _result(runner: _Runner, row: int, number: int) -> Result:
         wrong_output=runner.wrong_outputs.get(number),
     )
     if typical.verbose:
-        result.differences = compare_lines(runner.kernels[number].line or "", typical.verbose)
+        result.differences = compare_lines(runner.kernels[number], typical.verbose)
         result.identical = not result.differences
     elif result.status == "ok":
         result.message = "the library printed no verbose line, so what it ran is unconfirmed"
