@@ -27,19 +27,19 @@ QUIET = [
     "--disable-quic",
     "--no-first-run",
 ]
-# Milliseconds since navigation, once every chart is drawn and a frame has followed.
+# Milliseconds until the text and tables are there, and until every chart is drawn.
 DRAWN = """async () => {
   do await new Promise(requestAnimationFrame); while (document.querySelector("[aria-busy]"));
   await new Promise(requestAnimationFrame);
-  return performance.now();
+  return [performance.getEntriesByType("navigation")[0].loadEventEnd, performance.now()];
 }"""
 
 
-def seconds_to_open(browser: Browser, path: Path) -> float:
+def seconds_to_open(browser: Browser, path: Path) -> list[float]:
     with browser.new_context(offline=True) as context:
         page = context.new_page()
-        page.goto(path.as_uri())
-        return page.evaluate(DRAWN) / 1000
+        page.goto(path.as_uri(), timeout=300_000)
+        return [ms / 1000 for ms in page.evaluate(DRAWN)]
 
 
 def time_opening(report: Path, rounds: int) -> None:
@@ -51,8 +51,11 @@ def time_opening(report: Path, rounds: int) -> None:
     )
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=QUIET)
-        times = [[seconds_to_open(browser, p) for p in (peer, report)] for _ in range(rounds)]
-    empty, full = map(statistics.median, zip(*times, strict=True))
+        times = [
+            seconds_to_open(browser, peer) + seconds_to_open(browser, report) for _ in range(rounds)
+        ]
+    _, empty, loaded, full = map(statistics.median, zip(*times, strict=True))
+    print(f"the verdict and tables are there in {loaded:.2f} s")
     print(f"every chart is drawn in {full:.2f} s, {full / empty:.2f}x the time of an empty chart")
 
 

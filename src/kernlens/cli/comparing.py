@@ -102,17 +102,19 @@ def _doubt_about_gate(comparison: Comparison, gate: Gate) -> str | None:
     return None
 
 
+threshold = click.option(
+    "-t",
+    "--thresh",
+    type=options.Number(min=1),
+    default=1.5,
+    metavar="RATIO",
+    help="With one launch a side, the ratio that counts as a change. [default: 1.5]",
+)
+
 comparing = options.bundle(
     "comparing",
     Comparing,
-    thresh=click.option(
-        "-t",
-        "--thresh",
-        type=options.Number(min=1),
-        default=1.5,
-        metavar="RATIO",
-        help="With one launch a side, the ratio that counts as a change. [default: 1.5]",
-    ),
+    thresh=threshold,
     metric=click.option(
         "--metric",
         metavar="NAME",

@@ -8,6 +8,7 @@ from kernlens.analysis.selection import Selection
 from kernlens.analysis.sources import SourceSearch
 from kernlens.cli import options, output
 from kernlens.cli.annotate import source_search
+from kernlens.cli.comparing import threshold
 from kernlens.cli.destination import opened, require_usable
 from kernlens.cli.inputs import Inputs
 from kernlens.profile import Detail
@@ -25,14 +26,7 @@ from kernlens.profile import Detail
     help="The page to write.",
 )
 @options.baseline
-@click.option(
-    "-t",
-    "--thresh",
-    type=options.Number(min=1),
-    default=1.5,
-    metavar="RATIO",
-    help="As in compare. [default: 1.5]",
-)
+@threshold
 @click.option("--metric", metavar="NAME", help="What to show, such as D1mr. [default: time, or Ir]")
 @options.selection
 @options.top

@@ -116,7 +116,7 @@ function ratios(rows, unit, width, labelled) {
     range: [low - 0.08 * span, high + 0.2 * span],
     nticks: Math.round(width / 90),
   };
-  const unchanged = { type: "line", x0: 1, x1: 1, y0: 0, y1: 1, yref: "paper", layer: "below" };
-  const shapes = [{ ...unchanged, line: { color: colour("faint"), width: 1.5, dash: "dot" } }];
+  const unchanged = { type: "line", x0: 1, x1: 1, y0: 0, y1: 1, yref: "paper" };
+  const shapes = [{ ...unchanged, line: { color: colour("faint"), width: 1 } }];
   return { traces, layout: { ...rowLayout(rows, width, labelled), xaxis, shapes } };
 }

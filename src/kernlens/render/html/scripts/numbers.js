@@ -1,7 +1,10 @@
 // Numbers as the terminal shows them.
 
-const fixed = (value, places) =>
-  value.toLocaleString("en-US", { minimumFractionDigits: places, maximumFractionDigits: places });
+const formatters = [];
+function fixed(value, places) {
+  const digits = { minimumFractionDigits: places, maximumFractionDigits: places };
+  return (formatters[places] ??= new Intl.NumberFormat("en-US", digits)).format(value);
+}
 const orDash = (write) => (value) => (value == null ? "–" : write(value));
 
 const format = {

@@ -69,6 +69,11 @@ function dataTable(root, { rows, columns, noun, sortBy, more }) {
     body.querySelectorAll(".opener")[firstNew].focus();
   };
   update();
+  // The filter may be left from another input, such as an id that this one doesn't have.
+  if (!body.rows.length) {
+    input.value = "";
+    update();
+  }
 
   return (id) => {
     input.value = id;
