@@ -125,16 +125,21 @@ def _changes(row: Row, titles: list[str]) -> Iterator[str | Span]:
         return
     for title, change in changes:
         if change.verdict in _MOVED:
-            text = f"changed in {title}: {_MOVED[change.verdict]}, {_factor(change)}"
-            yield Span(f"{text} the time of {titles[change.against]}", STYLES[change.verdict])
+            text = f"changed in {title}: {_movement(change, titles[change.against])}"
+            yield Span(text, STYLES[change.verdict])
     if unsure := [title for title, c in changes if c.verdict is Verdict.INCONCLUSIVE]:
         yield f"inconclusive for {', '.join(unsure)}"
     elif changes and not row.changed_in:
         yield "the same in every version"
 
 
-def _factor(change: Change) -> str:
-    return ratio(change.ratio) + (f" ({span(change.interval)})" if change.interval else "")
+def _movement(change: Change, before: str) -> str:
+    power = -1 if change.verdict is Verdict.BETTER else 1
+    text = f"{ratio(change.ratio**power)} {_MOVED[change.verdict]} than {before}"
+    if change.interval is None:
+        return text
+    low, high = sorted(end**power for end in change.interval)
+    return f"{text} (95% interval {span((low, high))})"
 
 
 def _tally(replay: Replay, titles: list[str]) -> Iterator[str | Span]:

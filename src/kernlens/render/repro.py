@@ -86,11 +86,14 @@ def confirmation(case: Case) -> str:
     )
     noise = f"95% interval {span(change.interval)}" if change.interval else "one launch a side"
     measured = f"{ratio(change.ratio)} the time on {version} against {versions[change.against]}"
+    measured += f" ({noise}): {change.verdict.value}."
     if case.entry is None:
-        return f"Replay measured {measured} ({noise}): {change.verdict.value}."
+        return f"Replay measured {measured}"
+    if not all(result.identical for result in results):
+        measured += " Not every line that it printed is the logged one."
     agrees = change.verdict is (Verdict.WORSE if case.entry.difference > 0 else Verdict.BETTER)
     opening = "Confirmed by replay" if agrees else "Not confirmed by replay"
-    return f"{opening}: {measured} ({noise}): {change.verdict.value}."
+    return f"{opening}: {measured}"
 
 
 def _logged(sides: dict[str, Side]) -> Table:

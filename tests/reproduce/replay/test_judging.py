@@ -37,7 +37,7 @@ def test_the_version_that_changed_is_named_whatever_the_order():
     replay = judged({"3.13.4": 2.0, "3.2.0": 1.0, "3.12.1": 2.0, "3.11.1": 1.0})
 
     assert replay.to_dict()["rows"][0]["changed_in"] == ["3.12.1"]
-    assert "changed in 3.12.1: slower, 2.00x" in "".join(markdown.lines(blocks(replay)))
+    assert "changed in 3.12.1: 2.00x slower than 3.11.1" in "".join(markdown.lines(blocks(replay)))
 
 
 def test_a_library_that_cannot_run_it_is_passed_over():
