@@ -8,6 +8,7 @@ from typing import TypeAlias
 from kernlens.analysis.selection import Selection
 from kernlens.errors import KernlensError
 from kernlens.profile import Basis, Kernel, Metric, Profile, Site
+from kernlens.render.describe import prop_kind
 
 Stack: TypeAlias = tuple[str, ...]
 
@@ -40,7 +41,7 @@ def path_of(site: Site) -> Stack:
     """Return the groups that a site belongs to, widest first, and then the site."""
     if isinstance(site, Kernel):
         leaf = " ".join(filter(None, (site.node, site.shape, f"[{site.id}]")))
-        return (*filter(None, (site.op, site.prop_kind, site.impl)), leaf)
+        return (*filter(None, (site.op, prop_kind(site.prop_kind), site.impl)), leaf)
     group = "kernels" if site.kind == "kernel" else "overhead"
     return (*filter(None, (group, site.op)), site.name)
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from kernlens.analysis.selection import Selection
 from kernlens.profile import Kernel, Profile
-from kernlens.render import stacks
+from kernlens.render import describe, stacks
 from kernlens.render.calls import arrays_of, has_single_calls
 from kernlens.render.exports.timeline import Track, track_of_stacks, tracks_of_calls
 from kernlens.render.exports.wire import nested, nested_rows, number, number_rows, text
@@ -70,7 +70,8 @@ def _write_calls(trace: "_Trace", profile: Profile, selection: Selection) -> lis
 
 
 def _item_of(kernel: Kernel) -> _Item:
-    facts = (kernel.id, kernel.node, kernel.prop_kind, kernel.dtype, kernel.layout, kernel.fusion)
+    direction = describe.prop_kind(kernel.prop_kind)
+    facts = (kernel.id, kernel.node, direction, kernel.dtype, kernel.layout, kernel.fusion)
     name = f"{kernel.op} {kernel.shape}" if kernel.shape else kernel.op
     return _Item(name, kernel.impl or kernel.op, " ".join(filter(None, facts)))
 

@@ -85,5 +85,8 @@ function showBreakdown(profile) {
     if (focus != null) (lines[focus]?.matches("button") ? lines[focus] : crumbs.at(-1)).focus();
   }
 
-  show([{ name: "All", nodes: trees }], BREAKDOWN_ROWS);
+  const whole = { name: "All", nodes: trees };
+  const groups = stepsUnder(whole);
+  // One bar of 100% says nothing, so it starts open.
+  show(groups.length === 1 && peers.length === 1 ? [whole, ...groups] : [whole], BREAKDOWN_ROWS);
 }
