@@ -167,6 +167,8 @@ def test_decimal_commas_inside_the_body():
         matmul(problem="5x12:12x" + "9" * 5000),
         matmul(problem="5x12:12x٧"),  # noqa: RUF001
         matmul("attr-fpmath:$(id)"),
+        matmul("attr-post-ops:eltwise:_tanh"),
+        matmul("#"),
     ],
 )
 def test_damage_is_refused(text):

@@ -17,6 +17,7 @@ from kernlens.onednn.grammar import (
 )
 from kernlens.onednn.problems import Window
 
+_FAMILIES = ("eltwise", "binary")
 _RENAMED = {"eltwise_gelu": "eltwise_gelu_tanh", "eltwise_soft_relu_v2": "eltwise_soft_relu"}
 
 
@@ -42,8 +43,9 @@ class PostOp(NamedTuple):
 
     @property
     def kind(self) -> str:
-        """`sum`, `eltwise`, `binary`, `prelu`, `dw`, or that of a later version."""
-        return self.name.partition("_")[0]
+        """`sum`, `eltwise`, `binary`, `prelu`, `dw`, or the name of one from a later version."""
+        family = self.name.partition("_")[0]
+        return family if family in _FAMILIES else self.name
 
     def current(self) -> "PostOp":
         """Express an algorithm that 3.0 removed, or gave a parameter, as it is written now."""
@@ -82,7 +84,7 @@ def _drop_defaults(parts: list[object], defaults: tuple[object, ...]) -> None:
 
 def parse_post_op(text: str) -> PostOp:
     name, *parts = re.sub("^dw_(?=k[0-9])", "dw:", text).split(":")
-    if not (is_name(name) and is_value(text) and all(parts)):
+    if not (is_name(name) and is_value(text) and all(parts)) or name in _FAMILIES:
         raise malformed("a post-op", text)
     if name == "sum":
         return _sum(parts)

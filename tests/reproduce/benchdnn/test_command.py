@@ -44,6 +44,12 @@ def test_nothing_to_translate_is_an_error(run_kernlens, tmp_path):
     assert not (tmp_path / "cases").exists()
 
 
+def test_a_log_of_creations_alone(run_kernlens):
+    result = run_kernlens("benchdnn", stdin=log(matmul()).replace(",exec,", ",create:cache_miss,"))
+
+    assert (result.exit_code, result.stdout) == (0, f"{MATMUL_COMMAND}\n")
+
+
 def test_another_tools_profile_is_refused(run_kernlens, fixtures):
     result = run_kernlens("benchdnn", fixtures / "cases/mkl-mixed-units.log")
 

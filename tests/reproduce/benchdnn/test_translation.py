@@ -39,6 +39,7 @@ TRAPS = {
     "chosen layout": (conv(weights=md("wei", "Acdb8a", props="ap")), "--wtag=any"),
     "rare tag": (conv(weights=md("wei", "dcba")), "--conv --allow-enum-tags-only=0"),
     "strides": (matmul().replace("ab::", "ab:16x1:", 1), "--strides=16x1:: --wtag=ab --dtag=ab"),
+    "broadcast": (body("reorder", "undef", [md("src", "bcda", end="0x0x0x0:f0"), md("dst", "abcd")], "", "3x6x9x9"), "--strides=0x0x0x0: --dtag=abcd"),
     "run-time dims": (matmul(aux="runtime_dims_masks:1:0"), "--runtime_dims_masks=1:0"),
     "per column": (matmul("attr-scales:wei:4:f32", "2x5x12:2x12x7", INT8, "abc"), "--attr-scales=wei:per_oc"),
     "groups": (matmul("attr-fpmath:strict:true attr-scales:wei:3:f16:32x1", "4x64:64x16", ("f32", "s8", "f32")), "--attr-scales=wei:per_ocic:f16:32x1"),
@@ -118,6 +119,7 @@ def test_engines(engine, words):
 @pytest.mark.parametrize(
     ("text", "target", "note"),
     [
+        (TRAPS["broadcast"][0], NEWEST, "needs --mode=P"),
         (matmul("attr-tiling:4"), NEWEST, "attr-tiling:4 left out"),
         (matmul("attr-post-ops:rope:2"), NEWEST, "the post-op rope:2 left out"),
         (matmul(aux="split_k:4"), NEWEST, "split_k:4 left out"),

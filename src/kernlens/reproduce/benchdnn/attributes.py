@@ -98,7 +98,7 @@ def _whole(draft: Draft, policy: str) -> str:
 
 
 def _post_op(draft: Draft, op: PostOp) -> str | None:
-    writer = _POST_OPS.get(op.name) or (_POST_OPS.get(f"{op.kind}_") if "_" in op.name else None)
+    writer = _POST_OPS.get(op.kind)
     if writer is None or (op.name == "prelu" and op.mask is None):
         _unknown(draft, f"the post-op {op}")
         return None
@@ -159,8 +159,8 @@ def _depthwise(draft: Draft, op: PostOp) -> str:
 
 _POST_OPS = {
     "sum": _sum,
-    "eltwise_": _eltwise,
-    "binary_": _binary,
+    "eltwise": _eltwise,
+    "binary": _binary,
     "prelu": _prelu,
     "dw": _depthwise,
 }

@@ -83,7 +83,9 @@ class Draft:
             if tensor.kind != "any":
                 self.inexact.append(f"plain layout for the {tensor.layout} one of {tensor.name}")
             return "abx"
-        if tensor.strides and not tensor.chosen:
+        # Strides are printed for an empty tensor too, where they mean nothing.
+        empty = any(0 in shape for shape in self.primitive.problem.shapes)
+        if tensor.strides and not (tensor.chosen or empty):
             self.inexact.append(
                 f"{tensor.name} is dense, not strided {format_dims(tensor.strides)}"
             )
@@ -104,6 +106,8 @@ class Draft:
         given = [t.strides if not t.chosen and t.kind == "blocked" else () for t in tensors]
         if not any(given) or strides_since is None or self.target < strides_since:
             return list(map(self.tag, tensors))
+        if any(0 in strides for strides in given):
+            self.inexact.append("a stride of 0 needs --mode=P (benchdnn's check fails or crashes)")
         self.add("strides", *map(format_dims, given))
         return ["" if strides else self.tag(t) for t, strides in zip(tensors, given, strict=True)]
 

@@ -1,12 +1,12 @@
 """The commands for a whole profile: one for each distinct kernel, in order of first appearance."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from kernlens.analysis.selection import Selection
 from kernlens.errors import KernlensError
-from kernlens.profile import Kernel, Profile
+from kernlens.profile import CREATE_TIME, Kernel, Profile
 from kernlens.reproduce.benchdnn.draft import Untranslatable
 from kernlens.reproduce.benchdnn.translation import Translation, translate
 from kernlens.reproduce.benchdnn.verify import Verification
@@ -91,10 +91,14 @@ def write_script(
     by_kernel = {kernel: _entry(kernel, target) for kernel in costs if kernel in kept}
     distinct = list(by_kernel.values())
     entries = list(_calls(profile, by_kernel)) if sequence else distinct
+    if not entries:
+        raise KernlensError(f"{profile.label} has no calls to put in order. Leave out --sequence.")
     return Script(entries, distinct, target, mode)
 
 
 def _with_primitives(profile: Profile) -> Profile:
+    if not profile.pooled() and CREATE_TIME in profile.metrics:  # a log of creations alone
+        profile = replace(profile, metrics=[CREATE_TIME])
     for part in (profile, *profile.companions):
         if any(isinstance(site, Kernel) and site.primitive for site in part.pooled()):
             return part

@@ -60,12 +60,13 @@ class Benchdnn:
     def verify(self, translation: Translation) -> Verification:
         """Run one command in a process of its own, so that a crash loses nothing else."""
         driver, *arguments = translation.argv()
-        # Mode R runs once with no reference, but crashes on a fused depthwise convolution.
-        attributes = translation.primitive.attributes
-        depthwise = attributes is not None and any(op.window for op in attributes.post_ops)
-        has_mode_r = self.version is not None and self.version >= (3, 2)
-        mode = ("--mode=R",) if has_mode_r and not depthwise else _TIMED_ONCE
-        return _judge(translation, _run(self.path, driver, *mode, *arguments))
+        # Mode R runs once, with no reference. But it crashes by itself on some problems that mode P
+        # can run: a fused depthwise convolution, or a tensor whose strides are all 0.
+        if self.version is not None and self.version >= (3, 2):
+            captured = _run(self.path, driver, "--mode=R", *arguments)
+            if captured.outcome.exit_code >= 0 or captured.outcome.timed_out:
+                return _judge(translation, captured)
+        return _judge(translation, _run(self.path, driver, *_TIMED_ONCE, *arguments))
 
 
 def _run(*argv: str) -> Captured:

@@ -58,8 +58,9 @@ def _add_layouts(draft: Draft) -> None:
     draft.add("trivial-strides", "false" if gapped else "true")
     for tensor in () if gapped else strided:
         draft.inexact.append(f"{tensor.name} is dense, not strided {format_dims(tensor.strides)}")
-    weights = draft.primitive.tensor("diff_wei_layer") or draft.tensor("wei_layer")
-    tensors = draft.tensor("src_layer"), weights, draft.tensor("dst_layer")
+    # Going backward, --tag sets the gradients' layouts, and only through them some of the others'.
+    names = ("src_layer", "wei_layer", "dst_layer")
+    tensors = [draft.primitive.tensor(f"diff_{name}") or draft.tensor(name) for name in names]
     if draft.target >= (3, 5):
         draft.add("tag", *(draft.tag(tensor._replace(strides=())) for tensor in tensors))
     elif any(tensor.tag != "abc" for tensor in tensors[::2]):
