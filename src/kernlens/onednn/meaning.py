@@ -166,6 +166,8 @@ def _tags_differ(a: _Placed, b: _Placed) -> bool:
     x, y = a.tensor.tag or "", b.tensor.tag or ""
     if x == y or "ldsnc" in (a.tensor.v0_format, b.tensor.v0_format):
         return False
+    if a.tensor.strides and a.tensor.strides == b.tensor.strides and (x + y).islower():
+        return False  # the strides say it all
     # A folded inner product has lost its sizes, but the other line may have them.
     usable = [dims for dims in (a.dims, b.dims) if dims and len(dims) == rank(x) == rank(y)]
     return not usable or essence(x, usable[0]) != essence(y, usable[0])
