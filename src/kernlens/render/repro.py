@@ -85,7 +85,9 @@ def confirmation(case: Case) -> str:
         changes, key=lambda pair: (pair[1].verdict is Verdict.WORSE, pair[1].ratio)
     )
     noise = f"95% interval {span(change.interval)}" if change.interval else "one launch a side"
-    measured = f"{ratio(change.ratio)} the time on {version} against {versions[change.against]}"
+    before = versions[change.against]
+    where = f", both on {version}" if version == before else f" on {version} against {before}"
+    measured = f"{ratio(change.ratio)} the time{where}"
     measured += f" ({noise}): {change.verdict.value}."
     if case.entry is None:
         return f"Replay measured {measured}"
