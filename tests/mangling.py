@@ -64,11 +64,15 @@ OTHER_CHANGES = {
     "terminal, trimmed": cut_at(80, trim=True),
     "terminal, then quoted": lambda text: PREFIXES["quoted"](cut_at(100)(text)),
     "ci, then terminal": lambda text: cut_at(120)(PREFIXES["ci"](text)),
+    "indented twice": lambda text: PREFIXES["indented"](cut_at(90)(PREFIXES["indented"](text))),
+    "terminal, double spaced": lambda text: cut_at(70)(text).replace("\n", "\n\n"),
+    "quoted in part": each_line(lambda i, line: f"[rank0]: {'> ' * (i % 2)}{line}"),
+    "tqdm": each_line(lambda i, line: f"\r {i}%|██ | 1/14 [00:01<00:02, 7.4it/s]{line}"),
+    "keras": each_line(lambda i, line: f"\b\b\r{i}/99 [=>...] - ETA: 3s - loss: 0.6890{line}"),
 }
 ONEDNN_CHANGES = {
     "decimal commas": decimal_commas,
     "docker json": each_line(lambda i, line: json.dumps({"log": f"{line}\n", "stream": "stdout"})),
-    "progress bar": each_line(lambda i, line: f"\r {i}%|██ | 1/14 [00:01, 7.4it/s]{line}"),
     "counter": each_line(lambda i, line: f"{line}\n{i}"),
     "glued in pairs": lambda text: re.sub(r"(exec,.*)\n(.*)\n", r"\1\2\n\n", text),
     "terminal, then ci": lambda text: PREFIXES["ci"](cut_at(90)(text)),

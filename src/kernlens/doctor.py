@@ -92,10 +92,12 @@ def _plan() -> Iterator[tuple[str, str, Callable[[], Probe]]]:
 
 def _python(code: str, *arguments: process.Word) -> Probe:
     # -P: a numpy.py in the current folder is not the package.
-    return _tool([sys.executable, "-P", "-c", code, *arguments])
+    command = Command.of([sys.executable, "-P", "-c", code, *map(str, arguments)])
+    # Importing ONNX Runtime starts its telemetry, which can leave a file in the current folder.
+    return _tool(command.with_env({"ORT_DISABLE_TELEMETRY": "1"}))
 
 
-def _tool(words: list[process.Word], stdin: bytes = b"") -> Probe:
+def _tool(words: Command | list[process.Word], stdin: bytes = b"") -> Probe:
     """Run something. The detail is its first line, or else its last words."""
     outcome, printed, _ = process.capture(words, stdin=stdin, timeout=_SECONDS)
     if outcome.ok:

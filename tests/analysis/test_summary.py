@@ -68,3 +68,13 @@ def test_filters_narrow_the_totals_while_shares_stay_of_the_whole(profiles, sele
     assert sum(r["share"] for r in result["rows"]) == pytest.approx(
         result["total_ms"] / profiles[0].total_ms
     )
+
+
+def test_the_negative_counts_of_a_difference_are_ranked_by_size(tmp_path):
+    counts = {"grew": 900, "shrank": -500, "small": 2, "other": 100}
+    body = "".join(f"fn={name}\n0 {count}\n" for name, count in counts.items())
+    (tmp_path / "diff").write_text(f"cmd: a; b\nevents: Ir\nfl=a.c\n{body}summary: 502\n")
+
+    rows = summarize([kernlens.load(tmp_path / "diff")], SummaryOptions(threshold=1)).rows
+
+    assert [row["Ir"] for row in rows] == [900, -500, 100, 2]

@@ -88,3 +88,20 @@ def test_a_named_pipe_is_read(log, tmp_path):
     Thread(target=(tmp_path / "pipe").write_bytes, args=[log]).start()
 
     assert kernlens.load(tmp_path / "pipe").calls == 316
+
+
+def test_a_rank_s_folder_that_cannot_be_listed_is_not_skipped(log, tmp_path, monkeypatch):
+    for rank in ("0", "1"):
+        (tmp_path / rank).mkdir()
+        (tmp_path / rank / "out.log").write_bytes(log)
+    scandir = os.scandir
+
+    def as_another_user(path):  # permissions don't stop root, who may be running this
+        if path == str(tmp_path / "1"):
+            raise PermissionError(13, "Permission denied", path)
+        return scandir(path)
+
+    monkeypatch.setattr(os, "scandir", as_another_user)
+
+    with pytest.raises(KernlensError, match="/1: cannot read it: Permission denied"):
+        kernlens.load(tmp_path)

@@ -143,3 +143,42 @@ def test_openvino_columns_that_touch_and_times_as_clocks(load_text):
         ("FullyConnected", None, "ref_any", 1, 1000),
     ]
     assert profile.losses.count == 1
+
+
+def test_an_mkl_stump_does_not_take_a_time_that_the_program_printed(load_text):
+    whole = "MKL_VERBOSE SDOT(640,0x7ff4,1,0x7fec,1) 2ms CNR:OFF Dyn:1 FastMM:1 TID:0  NThr:4\n"
+    stumps = [
+        "MKL_VERBOSE SDOT(640,0x7f\ndone in 12ms\n",
+        "MKL_VERBOSE\nSDOT(6\n",
+        "MKL_VERBOSE SD...\n",
+    ]
+
+    profile = load_text("Set MKL_VERBOSE to 1.\n" + whole.join(stumps))
+
+    assert (profile.calls, profile.total_ms, profile.losses.count) == (2, 4, 3)
+
+
+def test_mkl_banners_and_the_transforms_of_2018(load_text):
+    profile = load_text(
+        "MKL_VERBOSE Intel(R) MKL 2018.0 Product build for 32-bit\n"
+        "MKL_VERBOSE oneMKL 2025 Product build 1 for Intel(R) 64 architecture AMX with BF16, Lnx 2GHz\n"
+        "MKL_VERBOSE FFT: MAIN_DESC | scfi64x32 | THR_LIMIT = 2 | 1.5ms CNR:OFF Dyn:1 NThr:2\n"
+    )
+
+    assert rows(profile) == [("FFT", "scfi64x32", None, 1, 1.5)]
+    assert (profile.launches[0].isa, profile.losses.count) == ("AMX with BF16", 0)
+
+
+def test_a_ggml_row_glued_to_a_stump_is_one_call_and_one_loss(load_text):
+    profile = load_text("Vulkan Timings:\nADD: 10 x 5MUL: 4 x 250 us\nRMS_NO...\n...\n")
+
+    assert (rows(profile), profile.losses.count) == ([("MUL", None, None, 4, 1)], 2)
+
+
+def test_an_openvino_row_is_lost_only_if_it_is_cut_before_its_time(load_text):
+    row = "conv  EXECUTED   layerType: Convolution  realTime: 2500   cpu: 2500  execType: jit"
+    cuts = ["conv  EXECUTED ", "conv  EXECUTED   lay...", row[: row.index("cpu")] + "..."]
+
+    profile = load_text("\n".join([row, *cuts]))
+
+    assert (profile.calls, profile.total_ms, profile.losses.count) == (2, 5, 2)

@@ -236,3 +236,27 @@ def test_a_delimiter_that_is_missing_or_last_is_an_error(fixtures):
         kernlens.load(fixtures / "onednn/base_a.log", delimiter="WARM UP")
     with pytest.raises(KernlensError, match=r"no record follows the delimiter .* buffering"):
         kernlens.load(fixtures / "onednn/buffered.log", delimiter=MARKER)
+
+
+def test_a_stump_is_not_completed_by_the_program_s_own_figures(load_text):
+    stump = call(1).removesuffix("32,1\n")
+
+    assert totals(load_text(call(1.25) * 30 + f"{stump}\n3,0.25\n")) == (30, 37.5, 1)
+
+
+@pytest.mark.parametrize(
+    ("ending", "expected"),
+    [
+        ("152024-02-06 09:14:18.573012: I loaded", (31, 45, 0)),
+        ("5e-005", (31, 30.00005, 0)),
+        ("152/5 [====>....]", (30, 30, 1)),
+        ("1540%|####", (30, 30, 1)),
+    ],
+)
+def test_digits_glued_to_a_time_are_never_part_of_it(ending, expected, load_text):
+    assert totals(load_text(call(1) * 15 + call(ending) + call(1) * 15)) == expected
+
+
+@pytest.mark.parametrize("separator", ["\t", ";", ", ", '","'])
+def test_a_log_that_went_through_a_spreadsheet(separator, load_text):
+    assert totals(load_text((call(1.5) * 30).replace(",", separator))) == (30, 45, 0)

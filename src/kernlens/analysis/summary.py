@@ -108,7 +108,7 @@ class ProfileSummary:
             top, threshold = self.options.top, self.options.threshold or 0.0
         kept = self.all_rows[:top]
         if threshold:
-            kept = [row for row in kept if 100 * self.share(row) >= threshold]
+            kept = [row for row in kept if 100 * abs(self.share(row)) >= threshold]
         rest = self.all_rows[len(kept) :]
         return [*kept, SummaryRow.sum_of(rest)] if rest else kept
 
@@ -238,7 +238,8 @@ def _summarize(profile: Profile, options: SummaryOptions, companion: bool) -> Pr
 
 
 def _ranked(rows: list[SummaryRow], metric: Metric) -> list[SummaryRow]:
-    return sorted(rows, key=lambda row: -row.totals[metric])
+    # By size, since the counts in a cg_diff file can be negative.
+    return sorted(rows, key=lambda row: -abs(row.totals[metric]))
 
 
 def _group(

@@ -18,14 +18,14 @@ _FRAME = re.compile(
 # Text may follow the time, as when a user points at it. It must not look like more of the record,
 # or like the dots of one that was shortened.
 _TIME = re.compile(
-    r"[ *_~]{0,3}((?:0|[1-9]\d{0,11})(?:[.,]\d{1,20}|(?![.,]\s*$))(?:[eE][+-]\d\d)?)"
-    r"(?!\d|[.,:]\d|\.\.|…|x[\d*]|x$|[eE](?:[+-]\d*)?\s*$|[eE][+-]\d)"
+    r"[ *_~]{0,3}((?:0|[1-9]\d{0,11})(?:[.,]\d{1,20}|(?![.,]\s*$))(?:[eE][+-]0?\d\d)?)"
+    r"(?!\d|[.,:/]\d|%|\.\.|…|x[\d*]|x$|[eE](?:[+-]\d*)?\s*$|[eE][+-]\d)"
 )
 _DECIMAL_COMMA = re.compile(r"(?<=\d),(?=\d)")
 _PARTITION = re.compile(
     r"\w+(?::\d+)?,\d+,(?:[^,]*,)+?[^,]*,fpm:[\w:]*(?:,[A-Za-z_][^,\s]*){1,2}(?=,)"
 )
-_CREATION = re.compile(r"(?:create|compile)(?::(?!dispatch|check|debug)\w+)?")
+_CREATION = re.compile(r"(?:create|compile)(?::(?!dispatch|check|debug|start)\w+)?")
 _BODY_FIELDS = 8
 _MOST_EXTRA_FIELDS = 24
 _COLUMNS = (

@@ -4,19 +4,22 @@ import re
 
 from kernlens.profile import Kernel
 from kernlens.readers.log_reader import Lines, LogReader
-from kernlens.readers.mend import Prefix, clean
+from kernlens.readers.mend import Prefix
 from kernlens.readers.request import Request
-from kernlens.readers.rows import TableLine, rejoined
+from kernlens.readers.rows import TableLine, rejoined, table_line
 from kernlens.readers.units import NUMBER, number
 
 _HEADER = "Vulkan Timings"
 _OP = r"[A-Z][A-Z0-9_]{2,40}"
-_LABEL = rf"(?<![\w=*-]){_OP}(?=[ (,:])[\w ,=*()]{{0,1000}}"
+_LOG_LEVEL = r"(?:INFO|DEBUG|WARN|WARNING|ERROR)\b"
+_LABEL = rf"(?<![A-Za-z_=*-])(?!{_LOG_LEVEL}){_OP}(?=[ (,:])[\w ,=*()]{{0,1000}}"
 _ROW = re.compile(
     rf"(?P<label>{_LABEL}):\s*(?P<count>\d{{1,15}})\s*x\s*(?P<mean>{NUMBER})\s*(?P<unit>[um]s)"
     rf"(?:\s*=\s*(?P<total>{NUMBER})\s*us)?(?:\s*\((?P<rate>{NUMBER})\s*GFLOPS/s\))?"
 )
-_STUMP = re.compile(rf"{_LABEL}(?::\s*\d+\s*(?:x|\.*$)|(?<=\d)\.*$)")
+_STUMP = re.compile(
+    rf"{_LABEL}(?::\s*\d+\s*(?:x|[.…]*$)|(?<=[\d=])$)|(?:{_LABEL}:?|{_OP})\s?(?:\.\.\.|…)$"
+)
 _FOOTER = re.compile(rf"Total time:\s*({NUMBER})\s*us")
 _PARTS = re.compile(rf"({_OP})(?: ({_OP})(?![\w=]))?(?: ([a-z]+\d\w*)(?= m=))?\s*(.*)")
 _MOST_LINES = 50_000
@@ -38,14 +41,14 @@ class Reader(LogReader):
 
     def feed(self, lines: Lines, *, final: bool = False) -> None:
         for line_number, raw in lines:
-            line = clean(raw)
-            if (at := line.find(_HEADER)) >= 0:
+            line = table_line(line_number, raw)
+            if (at := line.text.find(_HEADER)) >= 0:
                 self._end_block()
-                self._prefix, self._has_header = Prefix(line[:at]), True
-            elif footer := _FOOTER.search(line):
+                self._prefix, self._has_header = Prefix(line.text[:at]), True
+            elif footer := _FOOTER.search(line.text):
                 self._end_block((line_number, number(footer[1]) / 1e3))
             else:
-                self._block.append(TableLine(line_number, self._prefix.strip(line), len(line)))
+                self._block.append(line._replace(text=self._prefix.strip(line.text)))
         if final or not self._has_header or len(self._block) > _MOST_LINES:
             self._end_block()
 
@@ -55,7 +58,8 @@ class Reader(LogReader):
         for line, row in rejoined(self._block, _ROW):
             if row and (row["unit"] == "us" or self._has_header):
                 total_ms += self._take(row)
-            elif self._has_header and _STUMP.match(line.text.lstrip()):
+            unread = row.string[: row.start()] if row else line.text
+            if self._has_header and _STUMP.match(unread.strip()):
                 self.ledger.lose(line.number, "it ends before its time")
         if footer and total_ms and abs(total_ms - footer[1]) > _ROUNDING * footer[1]:
             self.ledger.warn_once(

@@ -133,19 +133,30 @@ def _ranks(path: Path) -> list[Path]:
     if not path.is_dir() or _is_experiment(path):
         return [path]
     found = []
-    for entry in sorted(path.rglob("*")):
+    for entry in sorted(_entries(path)):
         inner = entry.relative_to(path).parts
         if _is_recording(entry):
             raise KernlensError(
                 f"{path} holds a recording, {entry}, which is not a rank of a job. Name that one."
             )
-        hidden = any(part.startswith(".") for part in inner)
+        hidden = entry.name.startswith(".")
         in_experiment = any(part.endswith(".er") for part in inner[:-1])
         if (entry.is_file() or _is_experiment(entry)) and not hidden and not in_experiment:
             found.append(entry)
     if not found:
         raise KernlensError(f"{path}: the folder is empty. Name a log or a recording.")
     return found
+
+
+def _entries(folder: Path) -> Iterable[Path]:
+    """Unlike `rglob`, refuse a folder that can't be listed: its ranks would go missing."""
+
+    def refuse(error: OSError) -> None:
+        raise KernlensError(f"{error.filename}: cannot read it: {error.strerror}.") from error
+
+    for parent, folders, files in os.walk(folder, onerror=refuse):
+        folders[:] = [name for name in folders if not name.startswith(".")]
+        yield from (Path(parent, name) for name in folders + files)
 
 
 def _read_rank(path: Path, request: Request) -> Profile | NoRecords:

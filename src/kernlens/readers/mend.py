@@ -35,6 +35,13 @@ _CHARACTERS = str.maketrans(
     }
 )
 _QUOTE = re.compile(r"\s*(?:>\s?)+")
+_QUOTES_AT_THE_ENDS = re.compile(r"^[\s>]+|(?<=[\s:])(?:>\s?)+$")
+_OTHER_SEPARATOR = re.compile(r'_verbose(\t|;|, |",")(?=v\d|\d|exec|create|info|primitive|graph)')
+_PROGRESS_BAR = re.compile(
+    r"(?:\d+/\d+|\dit) \[[\d:]+[<,][^\]]*\]"  # tqdm
+    r"|\d+/\d+ \[[=>.]+\]"  # Keras, then its times and metrics
+    r"(?: - (?:\w+: )?(?:\d+s(?: \d+[mu]?s/step)?|\d+(?:[.,:]\d+)*(?:e-\d\d)?))*"
+)
 _LONGEST_PREFIX = 300
 
 
@@ -46,26 +53,40 @@ def clean(line: str) -> str:
     return _ENTITY.sub(lambda found: _ENTITIES[found[0]], line).translate(_CHARACTERS).strip("\r")
 
 
+def with_commas(line: str) -> str:
+    """Give a oneDNN line its separators back, after a spreadsheet or an editor changed them."""
+    if not (found := _OTHER_SEPARATOR.search(line)):
+        return line
+    return line[: found.start()] + line[found.start() :].replace(found[1], ",")
+
+
+def without_progress(line: str) -> str:
+    """Remove a progress bar that is glued before a row. It would pass for part of its name."""
+    line = line.rpartition("\r")[2]
+    bar = _PROGRESS_BAR.search(line, 0, _LONGEST_PREFIX) if "/" in line else None
+    return line[bar.end() :] if bar else line
+
+
 class Prefix:
     """What a launcher, CI system or mail client puts before every line, learnt from one line."""
 
     def __init__(self, example: str) -> None:
+        self._indent = len(example) - len(example.lstrip(" \t"))
+        example = _QUOTES_AT_THE_ENDS.sub("", example) if len(example) <= _LONGEST_PREFIX else ""
         # A prefix ends in a separator. Text that doesn't is the program's own, or a record's end.
-        usable = example and not example[-1].isalnum() and len(example) <= _LONGEST_PREFIX
+        usable = example.strip() and not example[-1].isalnum()
         self._pattern = _like(re.sub(r"\d+", "0", example)) if usable else None
 
     def strip(self, line: str) -> str:
-        """Return the line without this prefix or, failing that, without quote marks."""
-        found = (self._pattern and self._pattern.match(line)) or _QUOTE.match(line)
-        return line[found.end() :] if found else line
+        """Return the line without this prefix or, failing that, without quote marks or indent."""
+        if found := (self._pattern and self._pattern.match(line)) or _QUOTE.match(line):
+            return line[found.end() :]
+        return line[: self._indent].lstrip() + line[self._indent :]
 
 
 @functools.lru_cache(maxsize=256)
 def _like(example: str) -> re.Pattern[str]:
-    """Match the example with other numbers in it, and with other padding between its words."""
+    """Match the example with other numbers in it, other padding, and other quote marks."""
     words = [re.escape(word).replace("0", r"\d+") for word in example.split()]
-    if not words:
-        return re.compile(re.escape(example))
-    end = r"(?:\s|$)" if words[-1][-1].isalnum() or words[-1].endswith("d+") else r"\s?"
-    end *= example[-1].isspace()
-    return re.compile(r"\s*" + r"\s+".join(words) + end)
+    end = r"(?:\s|$)" * example[-1].isspace()
+    return re.compile(r"[\s>]*" + r"\s+".join(words) + end + r"(?:>\s?)*")

@@ -13,10 +13,20 @@ from kernlens.readers.units import DURATION, milliseconds
 _MARKER = re.compile(r"MKL_VERBOSE(?![=\w])")
 _OPENING = re.compile(r"MKL_VERBOSE\s*([A-Za-z]\w*)\(")
 # MKL cuts a long argument list itself, closing bracket included.
-_CALL = re.compile(rf"{_OPENING.pattern}(.{{0,4000}}?)(\)\s{{0,9}}|\s)\**({DURATION})(?![a-z])(.*)")
+# Then only the settings tell its time from one that the program printed after a stump.
+_CALL = re.compile(
+    rf"{_OPENING.pattern}(.{{0,4000}}?)(\)\s{{0,9}}|\s(?=\S{{1,40}}\s*(?:CNR|Dyn|GPU|NThr)))"
+    rf"\**({DURATION})(?![a-z])(.*)"
+)
+_TIME_AMONG_ARGUMENTS = re.compile(r"\)\s*[\d.,]+$")
+# MKL 2018 has another form for transforms.
+_OLD_FFT = re.compile(
+    rf"MKL_VERBOSE\s*(FFT):[^|]*\|\s*([^|\s]*)\s*\|[^|]*\|()\s*({DURATION})\b(.*)"
+)
+_STUMP = re.compile(r"MKL_VERBOSE\s*(?:(?!Intel)[A-Za-z]\w*\(|FFT:|[A-Z][A-Z\d_]*[.…]*\s*$)")
 _BANNER = re.compile(
     r"MKL_VERBOSE\s*(?:oneMKL|Intel\(R\) MKL) (\d[\d.]*(?: Update \d+)?)[^,]{0,200}?"
-    r"architecture (.{0,400}?)(?: enabled)? processors"
+    r"architecture (.{0,400}?)(?:(?: enabled)? processors|, (?:Lnx|Win|OSX))"
 )
 _THREADS = re.compile(r"NThr:(\d{1,6})")
 _POINTER = re.compile(r"(?:\w+:)?(?:0x[\da-fA-F]*|\(nil\)|[\dA-F]{16})")
@@ -57,18 +67,18 @@ class Reader(RecordReader[_Call | _Banner]):
         launch.threads = max(launch.threads or 0, record.threads or 0) or None
 
     def take_stump(self, number: int, stump: Stump) -> None:
-        if _OPENING.match(stump.text):
+        if _STUMP.match(stump.text) or _STUMP.match(stump.text + stump.following):
             super().take_stump(number, stump)
 
 
 def _parse(text: str) -> _Call | _Banner:
     if banner := _BANNER.match(text):
         return _Banner(banner[1], banner[2])
-    call = _CALL.match(text)
-    if call is None:
+    call = _CALL.match(text) or _OLD_FFT.match(text)
+    if call is None or _TIME_AMONG_ARGUMENTS.search(call[2]):
         raise ValueError("it ends before its time")
     routine, listed, closing, time, settings = call.groups()
-    arguments = listed.split(",") if closing.startswith(")") else listed.split(",")[:-1]
+    arguments = listed.split(",")[: -1 if closing.isspace() else None]
     threads = _THREADS.search(settings)
     return _Call(
         routine,

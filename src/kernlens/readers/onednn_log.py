@@ -8,7 +8,8 @@ from kernlens.onednn.line import MARKER, Line, is_timed, kind_of_stump, parse_li
 from kernlens.onednn.wrapping import space_between
 from kernlens.profile import Dispatch, Kernel, Profile
 from kernlens.readers.ledger import Account
-from kernlens.readers.log_reader import RecordReader
+from kernlens.readers.log_reader import Lines, RecordReader
+from kernlens.readers.mend import with_commas
 from kernlens.readers.onednn_kernel import kernel_key, partition_kernel, primitive_kernel
 from kernlens.readers.records import NUMBER_TAIL, Fit, Grammar, Stump
 from kernlens.readers.request import Request
@@ -48,6 +49,9 @@ class Reader(RecordReader[Line]):
             return primitive_kernel(key, line.primitive, line.text)
 
         return self.ledger.slot(number, _account(line), key, describe)
+
+    def feed(self, lines: Lines, *, final: bool = False) -> None:
+        super().feed([(number, with_commas(line)) for number, line in lines], final=final)
 
     def take(self, number: int, record: Line) -> None:
         if record.time_ms is not None:

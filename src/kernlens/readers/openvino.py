@@ -5,20 +5,21 @@ from typing import NamedTuple
 
 from kernlens.profile import Kernel, Profile
 from kernlens.readers.log_reader import Lines, RecordReader
+from kernlens.readers.mend import without_progress
 from kernlens.readers.records import Fit, Grammar, Stump
 from kernlens.readers.request import Request
 from kernlens.readers.units import NUMBER, number
 
 _MARKER = re.compile(
     r"(?<!\S)(\S{0,300}?)\s{0,60}(?:Status\.)?(EXECUTED|NOT_RUN|OPTIMIZED_OUT)"
-    r"(?=\s{0,60}(?:layerT|l?a?y?e?r?$))"
+    r"(?=\s{0,60}(?:layerT|l?a?y?e?r?[.…]*$))"
 )
 # Columns can touch, so each ends where the next one's heading starts.
 _ROW = re.compile(
     _MARKER.pattern + r"\s*layerType:\s*(?P<op>\S{0,200}?)\s*"
     r"(?:execType:\s*(?P<impl>\S{0,200}?)\s*)?"
     rf"realTime\s*(?:\(ms\):\s*(?P<ms>{NUMBER})|:\s*(?P<clock>\d\d?:\d\d:\d\d(?:[.,]\d{{1,9}})?)"
-    rf"|:\s*(?P<us>{NUMBER}))(?:\s*c|\s+$)(?:.{{0,200}}?execType:\s*(?P<last>\w+))?"
+    rf"|:\s*(?P<us>{NUMBER}))(?:\s*c|\s+[.…]*$)(?:.{{0,200}}?execType:\s*(?P<last>\w+))?"
 )
 _LAUNCHER_TAG = re.compile(r"^\[\S*?[\]>]:")
 _TYPE_SUFFIX = re.compile(r"(.+)_((?:FP|BF|[fiuIU]|bf)\d+)")
@@ -42,7 +43,8 @@ class Reader(RecordReader[_Row]):
 
     def feed(self, lines: Lines, *, final: bool = False) -> None:
         self._tables += sum("-th infer request" in text for _, text in lines)
-        super().feed(lines, final=final)
+        rows = [(number, without_progress(text.rstrip("\r"))) for number, text in lines]
+        super().feed(rows, final=final)
 
     def take(self, number: int, record: _Row) -> None:
         if not record.executed:
@@ -59,7 +61,7 @@ class Reader(RecordReader[_Row]):
         self.ledger.add_row(kernel, record.time_ms, 1)
 
     def take_stump(self, number: int, stump: Stump) -> None:
-        if re.search(r"EXECUTED\s*l", stump.text):
+        if "EXECUTED" in stump.text:
             super().take_stump(number, stump)
 
     def restart(self) -> None:

@@ -14,6 +14,9 @@ from kernlens.readers.mend import Prefix, clean
 T = TypeVar("T")
 
 NUMBER_TAIL = re.compile(r"[.,]?\d+(?:[.,]\d*)?(?:e[+-]?\d*)?|[.,]|e(?:[+-]\d*)?|[+-]\d+")
+# A progress bar or a logger's date ends a record, though the date's digits touch its time.
+_OTHER_OUTPUT = re.compile(r"\r|20\d\d[-/][01]\d[-/][0-3]\d[T ]\d\d:")
+_NUMBERS = re.compile(r"[\d.,e+\s-]+")
 _MOST_PIECES = 64
 _LONGEST_RECORD = 1 << 14
 _LONGEST_MARKER = 32
@@ -47,12 +50,16 @@ class Stump(NamedTuple):
 
     text: str
     reason: str
+    following: str = ""
+    """The next line, which may be more of it."""
 
 
 class _Piece(NamedTuple):
     text: str
     width: int
     """Of the line that it stands on."""
+    raw_width: int
+    """Before cleaning. Markup takes up room if it was there when the text was wrapped."""
 
 
 @dataclass(slots=True)
@@ -64,7 +71,7 @@ class _Entry:
 
     def pieces(self) -> list[_Piece]:
         strip = Prefix(self.prefix).strip
-        rest = (_Piece(strip(text), width) for text, width in self.followers)
+        rest = (_Piece(strip(text), *widths) for text, *widths in self.followers)
         return [self.first, *(piece for piece in rest if piece.text.strip())]
 
 
@@ -103,6 +110,7 @@ class Assembler(Generic[T]):
     def _entries(self, lines: Iterable[tuple[int, str]]) -> Iterator[_Entry]:
         for number, raw in lines:
             line = clean(raw)
+            raw_width = len(raw.rstrip("\r"))
             adjacent = number == self._last[0] + 1
             starts = [found.start() for found in self._grammar.marker.finditer(line)]
             before = line[: starts[0]] if starts else line
@@ -112,16 +120,16 @@ class Assembler(Generic[T]):
                 yield self._open
                 self._open = None
             if cut:
-                self._open = _Entry(number - 1, "", cut)
+                self._open = _Entry(number - 1, line[: len(line) - len(line.lstrip("> "))], cut)
             if self._open and before:
-                self._open.followers.append(_Piece(before, len(line)))
+                self._open.followers.append(_Piece(before, len(line), raw_width))
             if starts:
                 self.widest = max(self.widest, len(line))
             for start, end in zip(starts, [*starts[1:], len(line)], strict=False):
                 if self._open:
                     yield self._open
-                text = line[start:end].partition("\r")[0]
-                self._open = _Entry(number, before, _Piece(text, len(line)))
+                text = _OTHER_OUTPUT.split(line[start:end], 1)[0]
+                self._open = _Entry(number, before, _Piece(text, len(line), raw_width))
 
     def _cut_marker(self, previous: str, line: str) -> _Piece | None:
         """Return the start of a record whose very marker is broken over two lines."""
@@ -131,7 +139,7 @@ class Assembler(Generic[T]):
                 text = end[found.start() :]
                 if self._open:
                     _drop_end(self._open, text)
-                return _Piece(text, len(previous))
+                return _Piece(text, len(previous), len(previous))
         return None
 
     def _whole(self, entry: _Entry) -> tuple[T | Stump, str, int]:
@@ -139,8 +147,9 @@ class Assembler(Generic[T]):
         try:
             return self._grammar.parse(entry.first.text), entry.first.text, 1
         except ValueError as error:
-            stump = Stump(entry.first.text, str(error))
+            reason = str(error)
         pieces = entry.pieces()
+        stump = Stump(entry.first.text, reason, pieces[1].text if pieces[1:] else "")
         for used in range(2, len(pieces) + 1):
             if sum(len(piece.text) for piece in pieces[:used]) > _LONGEST_RECORD:
                 break
@@ -157,11 +166,12 @@ class Assembler(Generic[T]):
 
     def _borrows_a_number(self, left: _Piece, right: _Piece) -> bool:
         """Whether a record that lost its time would take a number that the program printed."""
-        lost_its_time = self._grammar.ends_in_a_number and left.text.endswith(",")
-        if not lost_its_time or "," in right.text:
+        if not self._grammar.ends_in_a_number:
             return False
-        wrapped = left.width in self.widths or left.width >= self.widest
-        return not (wrapped and NUMBER_TAIL.fullmatch(right.text.strip()))
+        wrapped = self._fit(left) > Fit.SHORT
+        if left.text.endswith(",") and "," not in right.text:
+            return not (wrapped and NUMBER_TAIL.fullmatch(right.text.strip()))
+        return not wrapped and bool(_NUMBERS.fullmatch(right.text))
 
     def _joins(self, pieces: list[_Piece]) -> Iterable[str]:
         """Return the likely ways to join: cut at a column, less trailing spaces, or at words."""
@@ -178,9 +188,7 @@ class Assembler(Generic[T]):
         for left, right in zip(pieces[used - 1 :], pieces[used:], strict=False):
             digits = NUMBER_TAIL.fullmatch(right.text.strip())
             # A line is one short of full if the space at its end was trimmed.
-            fit = (
-                Fit.FULL if not digits and left.width + 1 in self.widths else self._fit(left.width)
-            )
+            fit = Fit.FULL if not digits and left.width + 1 in self.widths else self._fit(left)
             if not self._grammar.goes_on(record, right.text, fit):
                 break
             text += " " * (left.width < self.widest and not digits) + right.text
@@ -192,10 +200,11 @@ class Assembler(Generic[T]):
                 self.doubts.append(entry.number)
         return record
 
-    def _fit(self, width: int) -> Fit:
-        if width in self.widths:
+    def _fit(self, piece: _Piece) -> Fit:
+        if piece.width in self.widths or piece.raw_width in self.widths:
             return Fit.FULL
-        return Fit.LONGEST if width >= self.widest else Fit.SHORT
+        longest = piece.width >= self.widest or piece.raw_width == self.widest
+        return Fit.LONGEST if longest else Fit.SHORT
 
 
 def _drop_end(entry: _Entry, text: str) -> None:

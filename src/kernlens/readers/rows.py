@@ -5,6 +5,8 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
+from kernlens.readers.mend import clean, without_progress
+
 _MOST_PIECES = 24
 _LONGEST_ROW = 4000
 
@@ -15,6 +17,13 @@ class TableLine(NamedTuple):
     """Cleaned, and without its prefix."""
     width: int
     """With its prefix."""
+    raw_width: int
+    """Before cleaning. Markup takes up room if it was there when the text was wrapped."""
+
+
+def table_line(number: int, raw: str) -> TableLine:
+    line = clean(raw)
+    return TableLine(number, without_progress(line), len(line), len(raw.rstrip("\r")))
 
 
 def rejoined(
@@ -24,6 +33,9 @@ def rejoined(
 
     `padding` is the longest run of spaces in a row: wrapping can drop one at a break.
     """
+    lines = [line for line in lines if line.text.strip()]
+    if _full_lines([line.raw_width for line in lines]) > _full_lines([x.width for x in lines]):
+        lines = [line._replace(width=line.raw_width) for line in lines]
     width = max((line.width for line in lines), default=0)
     start = 0
     while start < len(lines):
@@ -32,6 +44,10 @@ def rejoined(
         )
         yield lines[start], row
         start += used
+
+
+def _full_lines(widths: list[int]) -> int:
+    return widths.count(max(widths, default=0))
 
 
 def _longest_row(

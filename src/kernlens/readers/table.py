@@ -35,11 +35,11 @@ FILE_FORMATS = (
 # These are lines among a program's other output, and can share a file.
 LOG_FORMATS = (
     Format("onednn", "onednn_log", (b"_ver", b"bose,")),
-    Format("zendnn", "zendnn", (b"zendnn",)),
+    Format("zendnn", "zendnn", (b"zendnn", b"_primitive_")),
     Format("mkl", "mkl", (b"VERBOSE ",)),
     Format("ggml-vulkan", "ggml_vulkan", (b"Vulkan Timings", b" us\n", b" us\r", b" us = ")),
-    Format("openvino", "openvino", (b"layerType", b"realTime")),
-    Format("torch-table", "torch_table", (b"Self CPU",)),
+    Format("openvino", "openvino", (b"layerType", b"execType", b"realTime")),
+    Format("torch-table", "torch_table", (b"Self CPU", b"CPU total")),
 )
 FORMAT_NAMES = tuple(entry.name for entry in LOG_FORMATS + FILE_FORMATS)
 

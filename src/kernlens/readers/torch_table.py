@@ -5,15 +5,15 @@ from collections import deque
 
 from kernlens.profile import Kernel, Profile
 from kernlens.readers.log_reader import Lines, LogReader
-from kernlens.readers.mend import Prefix, clean
+from kernlens.readers.mend import Prefix
 from kernlens.readers.request import Request
-from kernlens.readers.rows import TableLine, rejoined
+from kernlens.readers.rows import TableLine, rejoined, table_line
 from kernlens.readers.units import DURATION, NUMBER, milliseconds
 
 _DEVICE = r"(?:CPU|CUDA|XPU|MTIA|HPU|NPU|MPS|PRIVATEUSE1)"
 # Each heading, with its spaces taken out, and the cells under it. The order matters.
 _COLUMNS = {
-    r"OverloadName": "",
+    r"OverloadName": "(?P<overload>)",
     rf"(?:Self)?{_DEVICE}(?:total)?%": rf"(?:{NUMBER}%|0(?=\s)|[Nn]a[Nn]%?)",
     rf"(?:Self)?{_DEVICE}Mem": rf"-?{NUMBER}\s?[KMG]?[bB]",
     r"SelfCPU(?:total)?": rf"(?P<self>{DURATION})",
@@ -26,9 +26,11 @@ _COLUMNS = {
     r"(?:Total)?[KMGTP]?FLOP[sS]": r"",
 }
 _HEADING = re.compile("|".join(f"({heading})" for heading in _COLUMNS))
+_HEADER = re.compile("Self CPU|CPU total")
 _HEADINGS = re.compile(r"Name((?:Self|CPU|Overload|#).*)")
 _RULE = re.compile(r"[-=| ]*[-=][-=| ]*")
 _FOOTER = re.compile(rf"Self CPU time total:\s*({DURATION})")
+_STUMP = re.compile(r"\s*(?:\w+::\w|[^\d\s][^%]*\s[\d.,]+%\s*(?:[\d.…]|$))")
 _HEADER_LINES, _MOST_LINES = 12, 200_000
 _LONGEST_PADDING = 80
 _ROUNDING = 0.005
@@ -39,8 +41,8 @@ class Reader(LogReader):
 
     def __init__(self, source: str, request: Request) -> None:
         super().__init__(source, request)
-        self._recent: deque[tuple[int, str]] = deque(maxlen=_HEADER_LINES)
-        self._table: list[tuple[int, str]] = []
+        self._recent: deque[TableLine] = deque(maxlen=_HEADER_LINES)
+        self._table: list[TableLine] = []
         self._has_rows = False
         self._tables = 0
 
@@ -50,18 +52,20 @@ class Reader(LogReader):
 
     def feed(self, lines: Lines, *, final: bool = False) -> None:
         for number, raw in lines:
-            line = clean(raw)
-            if footer := _FOOTER.search(line):
-                self._end_table(milliseconds(footer[1]))
-            elif "Self CPU" in line and (self._has_rows or not self._table):
-                start = [*self._recent, (number, line)]
+            line = table_line(number, raw)
+            if not line.text.strip():
+                continue
+            if footer := _FOOTER.search(line.text):
+                self._end_table(milliseconds(footer[1]), line.text[: footer.start()])
+            elif _HEADER.search(line.text) and (self._has_rows or not self._table):
+                start = [*self._recent, line]
                 self._end_table()
                 self._table = start
             elif self._table:
-                self._table.append((number, line))
-                self._has_rows |= bool(re.search(r"\d[um]?s", line))
+                self._table.append(line)
+                self._has_rows |= bool(re.search(r"\d[um]?s", line.text))
             else:
-                self._recent.append((number, line))
+                self._recent.append(line)
         if final or len(self._table) > _MOST_LINES:
             self._end_table()
 
@@ -78,8 +82,8 @@ class Reader(LogReader):
             )
         return super().finish()
 
-    def _end_table(self, footer_ms: float | None = None) -> None:
-        layout = _layout(self._table)
+    def _end_table(self, footer_ms: float | None = None, prefix: str = "") -> None:
+        layout = _layout(self._table, prefix)
         self._table, self._has_rows = [], False
         self._recent.clear()
         if layout is None:
@@ -90,7 +94,7 @@ class Reader(LogReader):
         for line, row in rejoined(lines, pattern, _LONGEST_PADDING):
             if row:
                 total_ms += self._take(row)
-            elif re.match(r"\s*[^\d\s][^%]*\s[\d.,]+%", line.text[:2000]):
+            elif _STUMP.match(line.text[:2000]):
                 self.ledger.lose(line.number, "its row is cut short")
         if footer_ms and footer_ms - total_ms > _ROUNDING * footer_ms:
             self.ledger.warn_once(
@@ -101,7 +105,9 @@ class Reader(LogReader):
 
     def _take(self, row: re.Match[str]) -> float:
         cells = row.groupdict()
-        name = re.sub(r"\s{2,}", ".", cells["name"].strip())  # before an overload's name
+        # Padding parts the name from its overload, and from other text that came before it.
+        parts = re.split(r"\s{2,}", cells["name"].strip())
+        name = ".".join(parts[-2:]) if "overload" in cells else parts[-1]
         shape = "".join((cells.get("shape") or "").split())
         shape = shape if re.search(r"\d", shape) else ""
         kernel = Kernel(f"{name} {shape}".strip(), op=name, shape=shape or None)
@@ -116,16 +122,18 @@ class Reader(LogReader):
         return time_ms
 
 
-def _layout(table: list[tuple[int, str]]) -> tuple[re.Pattern[str], list[TableLine]] | None:
-    """Return the pattern of a row, built from the headings, and the lines under them."""
-    named = [i for i, (_, line) in enumerate(table[: _HEADER_LINES + 1]) if _name_at(line) >= 0]
+def _layout(table: list[TableLine], before: str) -> tuple[re.Pattern[str], list[TableLine]] | None:
+    """Return the pattern of a row, built from the headings, and the lines under them.
+
+    `before` is the footer's prefix. Wrapping can part the headings from theirs.
+    """
+    named = [i for i, line in enumerate(table[: _HEADER_LINES + 1]) if _name_at(line.text) >= 0]
     if not named:
         return None
-    heading = table[named[-1]][1]
-    prefix = Prefix(heading[: _name_at(heading)].rstrip() + " ")
+    heading = table[named[-1]].text
+    prefix = Prefix(before or (heading[: _name_at(heading)].rstrip() + " ").lstrip())
     lines = [
-        TableLine(number, prefix.strip(line).replace("|", " "), len(line))
-        for number, line in table[named[-1] :]
+        line._replace(text=prefix.strip(line.text).replace("|", " ")) for line in table[named[-1] :]
     ]
     ends = (i for i, line in enumerate(lines) if re.search(r"--|\d[%um]", line.text))
     end = next(ends, len(lines))

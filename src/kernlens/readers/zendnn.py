@@ -16,9 +16,9 @@ from kernlens.readers.records import Grammar, Stump
 from kernlens.readers.request import Request
 from kernlens.readers.units import number
 
-_MARKER = re.compile(r"zendnn_primitive_(?:execute|create),")
+_MARKER = re.compile(r"zendnn_primitive_(?:execute|create)")
 _RECORD = re.compile(
-    rf"({_MARKER.pattern})(?:,?[0-9.]+,?)?(?:(\w*cache\w*),)?"
+    rf"({_MARKER.pattern}),(?:,?[0-9.]+,?)?(?:(\w*cache\w*),)?"
     r"([a-z]+(?::\d+)?,)(?:plugin_op:([^,]*),)?([a-z]\w*,.{0,8000}?\d),ms"
 )
 # Without the usual fields to count, a decimal comma is known by the digits on both sides of it.
