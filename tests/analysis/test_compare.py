@@ -240,6 +240,62 @@ def test_a_gpu_log_and_a_sampled_profile_compare_by_op():
         compare(gpu, sampled("cpu", {"main": 5}))
 
 
+def test_vulkan_variants_and_fusions_pool_under_the_op_that_the_cpu_runs(tmp_path):
+    labels = [
+        "MUL_MAT q4_K m=64 n=32 k=64",
+        "MUL_MAT_VEC q4_K m=64 n=1 k=64",
+        "MUL_MAT_ADD MUL_MAT_VEC q4_K m=32 n=1 k=64",
+        "RMS_NORM_MUL RMS_NORM(64,1,1,1)",
+        "GELU",
+        "CONT",
+    ]
+    path = tmp_path / "gpu.log"
+    path.write_text("Vulkan Timings:\n" + "".join(f"{name}: 2 x 500 us\n" for name in labels))
+    ops = ("MUL_MAT", "RMS_NORM", "UNARY", "DUP")
+    cpu = sampled("cpu", {Function(op.lower(), kind="kernel", op=op): 30 for op in ops})
+
+    rows = compare(kernlens.load(path), cpu).to_dict()["rows"]
+
+    totals = {row["op"]: row["baseline"]["total"] for row in rows}
+    assert totals == {"MUL_MAT": 3, "RMS_NORM": 1, "UNARY": 1, "DUP": 1}
+
+
+def test_the_rows_that_got_better_start_with_the_largest_gain():
+    old, new = timed("old", {A: [2], B: [200], C: [20]}), timed("new", {A: [1], B: [9], C: [1]})
+
+    rows = compare(old, new, CompareOptions(show="better", top=1)).to_dict()["rows"]
+
+    assert [(row["shape"], row["baseline"]["total"]) for row in rows] == [("b", 200), (None, 22)]
+
+
+VNNI = "Intel AVX-512 with Intel DL Boost"
+FP16 = "Intel AVX-512 with float16, Intel DL Boost and bfloat16 support"
+TILES = "and Intel AMX with bfloat16 and 8-bit integer support"
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "verb"),
+    [
+        ("Intel(R) Advanced Vector Extensions 2 (Intel(R) AVX2)", "Intel AVX2", None),
+        ("Intel(R) Streaming SIMD Extensions 4.2 (Intel(R) SSE4.2)", "Intel SSE4.1", None),
+        ("Intel(R) AVX512-Deep Learning Boost (Intel(R) AVX512-DL Boost)", VNNI, None),
+        (f"{FP16} {TILES}", f"Intel AVX10.1 {TILES}", None),
+        (FP16, "Intel AVX 10.1", None),
+        (f"{FP16} {TILES}", FP16, "dropped"),
+        (f"{VNNI} and bfloat16 support", VNNI, "dropped"),
+        ("Intel AVX-512 with AVX512BW, AVX512VL, and AVX512DQ extensions", VNNI, "rose"),
+        ("Intel AVX", "Intel AVX2", "rose"),
+        ("Intel AVX2", "AArch64 SVE (256 bits)", "changed"),
+        ("AArch64 SVE (512 bits)", "AArch64 SVE (256 bits)", "changed"),
+    ],
+)
+def test_an_isa_is_compared_by_meaning(old, new, verb):
+    result = compare(timed("old", {A: [1]}, isa=old), timed("new", {A: [1]}, isa=new))
+
+    assert result.explanation == ([f"The ISA {verb} from {old} to {new}."] if verb else [])
+    assert len(result.changes) == bool(verb)
+
+
 def test_the_shared_format_is_compared_and_the_other_is_named():
     old, new = timed("old", {A: [7]}), timed("new", {B: [3]}, format="mkl")
     old.companions = [timed("old", {B: [1]}, format="mkl")]

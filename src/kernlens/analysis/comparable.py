@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from kernlens.analysis import isa
 from kernlens.analysis.comparison import Change
 from kernlens.analysis.matching import ELSEWHERE, op_of
 from kernlens.errors import KernlensError
@@ -62,7 +63,7 @@ def run_facts(baseline: Profile, candidate: Profile) -> tuple[list[Change], dict
         old, new = _fact(baseline, name), _fact(candidate, name)
         if old is None or new is None:
             continue
-        if _plain(old) == _plain(new):
+        if isa.same(str(old), str(new)) if name == "isa" else str(old).lower() == str(new).lower():
             same[name] = str(new)
         else:
             changes.append(Change(name, old, new))
@@ -78,10 +79,6 @@ def run_facts(baseline: Profile, candidate: Profile) -> tuple[list[Change], dict
 def _fact(profile: Profile, name: str) -> str | int | None:
     values = {getattr(launch, name) for launch in profile.launches} - {None}
     return " | ".join(sorted(map(str, values))) if len(values) > 1 else next(iter(values), None)
-
-
-def _plain(fact: str | int) -> str:
-    return str(fact).replace("(R)", "").lower()
 
 
 def _shared_parts(baseline: Profile, candidate: Profile) -> tuple[Profile, Profile]:

@@ -253,6 +253,8 @@ class Comparison:
         """Return the rows that `show` and `top` leave; the last may sum those beyond `top`."""
         show, top = self.options.show, self.options.top
         entries = self.entries if show == "all" else self.with_verdict(Verdict(show))
+        if show == "better":
+            entries = sorted(entries, key=lambda entry: entry.difference)
         if top is None or len(entries) <= top:
             return entries
         return [*entries[:top], Entry.rest(entries[top:])]

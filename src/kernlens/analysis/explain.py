@@ -3,7 +3,9 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
+from kernlens.analysis import isa
 from kernlens.analysis.comparison import Change, Comparison, Entry
+from kernlens.analysis.numbers import amount
 from kernlens.analysis.significance import Verdict
 from kernlens.profile import Basis, Kernel, Site
 
@@ -11,7 +13,6 @@ _MOST_CAUSES = 4
 _LONGEST_NAME = 120
 # A cause is named if it moves this much of the total, and this much of all that moved.
 _SHARE_OF_TOTAL, _SHARE_OF_MOVEMENT = 0.01, 0.05
-_ISA_LEVELS = ("SSE4", "AVX", "AVX2", "AVX-512", "AMX")
 # In the order in which they claim a row: a new type or layout brings a new implementation along.
 _FIELDS = {
     "device": "moved to another device",
@@ -43,18 +44,11 @@ def explain(comparison: Comparison) -> list[str]:
 def _about_the_run(change: Change) -> str | None:
     field, old, new = change
     if field == "isa":
-        before, after = _isa_level(str(old)), _isa_level(str(new))
-        known = before >= 0 and after >= 0 and before != after
-        verb = ("dropped" if after < before else "rose") if known else "changed"
+        verb = {True: "dropped", False: "rose", None: "changed"}[isa.dropped(str(old), str(new))]
         return f"The ISA {verb} from {old} to {new}."
     if field == "threads":
         return f"The thread count went from {old} to {new}."
     return f"The library version went from {old} to {new}." if field == "version" else None
-
-
-def _isa_level(isa: str) -> int:
-    name = isa.replace("AVX 10", "AVX-512").replace("AVX10", "AVX-512")
-    return max((level for level, mark in enumerate(_ISA_LEVELS) if mark in name), default=-1)
 
 
 def _cause(entry: Entry) -> str | None:
@@ -83,7 +77,7 @@ def _is_reference(kernel: Kernel) -> bool:
     from kernlens.analysis.findings.kernels import is_reference
     from kernlens.analysis.findings.survey import Family
 
-    return is_reference(Family(kernel.op, kernel.impl, kernel.device, kernel.dtype))
+    return is_reference(Family.of(kernel))
 
 
 def _sentence(comparison: Comparison, cause: str, entries: list[Entry]) -> str:
@@ -156,7 +150,7 @@ def _short(name: str) -> str:
 def _effect(comparison: Comparison, difference: float) -> str:
     metric = comparison.metric
     if metric.unit == "ms":
-        text = f"{difference:+,.1f} ms" if abs(difference) >= 10 else f"{difference:+.3g} ms"
+        text = f"{'+' * (difference > 0)}{amount(difference)} ms"
     else:
         text = f"{difference:+,.0f} {metric.name}"
     # A share of a difference that may itself be noise, or is mostly cancelled, would mislead.

@@ -13,6 +13,12 @@ ELSEWHERE = "(outside the kernels)"
 _PLAIN_FIELDS = ("impl", "dtype", "layout", "fusion", "device", "prop_kind", "node")
 # Pairwise work is done only among this many kernels a side, so that time stays linear.
 _FEW = 8
+# On the CPU, one function of ggml serves all these ops, which Vulkan times under their own names.
+_GGML_DISPATCHERS = {
+    "UNARY": "ABS SGN NEG STEP TANH ELU RELU SIGMOID GELU GELU_ERF GELU_QUICK SILU HARDSWISH "
+    "HARDSIGMOID EXP",
+    "DUP": "CPY CONT",
+}
 
 
 class Match(NamedTuple):
@@ -76,13 +82,17 @@ def match_functions(baseline: Sequence[Function], candidate: Sequence[Function])
 
 def match_ops(baseline: Sequence[Site], candidate: Sequence[Site]) -> list[Match]:
     """Match timed kernels with sampled functions, which have only their op in common."""
-    groups = _grouped(baseline, candidate, op_of)
+    sampled = {op_of(site) for site in (*baseline, *candidate) if isinstance(site, Function)}
+    pooled = {op: name for name in sampled for op in _GGML_DISPATCHERS.get(name, "").split()}
+    groups = _grouped(baseline, candidate, lambda site: pooled.get(op := op_of(site), op))
     return [Match(old, new, group=str(op)) for op, (old, new) in groups.items()]
 
 
 def op_of(site: Site) -> str:
     if isinstance(site, Kernel):
-        return site.op
+        # Vulkan names a fusion before the op that it is built round, and marks products with
+        # few columns. The CPU back end does neither.
+        return (site.impl or site.op).removesuffix("_VEC")
     return (site.op or site.name) if site.kind == "kernel" else ELSEWHERE
 
 

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import pairwise
 
+from kernlens.analysis.numbers import amount, counted
 from kernlens.errors import KernlensError
 from kernlens.profile import Basis, Calls, Cost, Launch, Profile, Site
 
@@ -43,8 +44,8 @@ def cut_warmup(profiles: Sequence[Profile]) -> tuple[list[Profile], str]:
         for profile in profiles
     ]
     amounts = " and ".join(
-        f"{(whole.calls or 0) - (rest.calls or 0):,.0f} calls "
-        f"({(whole.total_ms or 0) - (rest.total_ms or 0):,.1f} ms) of {whole.label}"
+        f"{counted((whole.calls or 0) - (rest.calls or 0), 'call')} "
+        f"({amount((whole.total_ms or 0) - (rest.total_ms or 0))} ms) of {whole.label}"
         for whole, rest in zip(profiles, cut, strict=True)
     )
     first = "pass" if passes == 1 else f"{passes} passes"

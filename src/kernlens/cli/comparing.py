@@ -141,7 +141,7 @@ comparing = options.bundle(
         "--top",
         type=click.IntRange(min=1),
         metavar="N",
-        help="Only the N rows that lost most; the rest is summed in one.",
+        help="Only the first N rows; the rest is summed in one.",
     ),
     lines=click.option("--lines", is_flag=True, help="Print both original lines of each pair."),
     output_format=options.output_format,

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 import kernlens
 from kernlens.analysis.findings import find
-from kernlens.analysis.findings.survey import above_fastest
+from kernlens.analysis.findings.survey import above_fastest, without_slowest
 from kernlens.profile import EXEC_TIME, Kernel, Launch, Profile, Spread
 from kernlens.readers.load import load
 from kernlens.readers.request import Request
@@ -46,6 +46,17 @@ def conv(size=56, channels=64, batch=1, impl="jit:avx2"):
 
 def reorder(shape="512x1024", src="ba", dst="ab", dtype="f32", impl="jit:uni"):
     return f"cpu,reorder,{impl},undef,{tensors(dtype, src=src, dst=dst)},,,{shape}"
+
+
+def on_data(op, shape, impl="jit:avx2", sources=1):
+    tag = "abcd"[: shape.partition(":")[0].count("x") + 1]
+    fields = " ".join([tensors("f32", src=tag)] * sources + [tensors("f32", dst=tag)])
+    kind, aux = ("undef", "axis:1") if op == "concat" else ("forward_inference", "alg:eltwise_relu")
+    return f"cpu,{op},{impl},{kind},{fields},,{aux},{shape}"
+
+
+def attention(rows, inner, columns):
+    return matmul(f"12x{rows}x{inner}:12x{inner}x{columns}").replace(":ab:", ":abc:")
 
 
 def calls(body, *times, operation="exec"):
@@ -88,6 +99,9 @@ RAISED = {
     "thread-count many": header(threads=96) + steady(TINY, 4),
     "thread-count stalls reorders too": header(threads=48) + steady(TINY, 2) + steady(reorder("2x16x16x16", "abcd", "acdb"), 5),
     "thread-count one": header(threads=1) + steady(HEAVY, 400),
+    "thread-count one, in long calls of less work": header(threads=1) + steady(conv(batch=4), 60),
+    "reorder-overhead on many threads": header(threads=56) + steady(conv(), 2) + steady(reorder(ACTIVATION, "abcd", "acdb"), 5),
+    "isa-limit no wider kernel and no header": steady(matmul(impl="gemm:jit"), 3) + steady(on_data("eltwise", ACTIVATION, "jit:sse41"), 3),
     "isa-limit header": header("Intel SSE4.1") + steady(matmul(impl="gemm:jit"), 3),
     "isa-limit first AVX": header("Intel AVX") + steady(matmul(impl="gemm:jit"), 3),
     "isa-limit kernels alone": steady(conv(impl="jit:sse41"), 9),
@@ -97,16 +111,25 @@ RAISED = {
     "emulated-dtype in 0.x": [f"mkldnn_verbose,info,Detected ISA is {VNNI}", f"mkldnn_verbose,exec,convolution,jit_bf16:avx512_core,forward_inference,fsrc:nChw16c fwei:OIhw8i16o2i fbia:x fdst:nChw16c,alg:convolution_direct,{conv().rpartition(',')[2]},9"],
     "emulated-dtype f16": header(BF16) + steady(matmul(impl="brg:avx512_core", dtype="f16"), 9),
     "creation-overhead once": built([matmul()], 900, 3, 10),
+    "creation-overhead that rivals execution": built([matmul()], 90, 10, 10),
+    "creation-overhead that dwarfs execution": built([matmul()], 18, 0.3, 4),
     "creation-overhead without a cache": built([matmul()] * 10, 2, 3),
     "creation-overhead before caches": calls(matmul(), 900, operation="create") + WORK,
     "shape-churn rows": built([matmul(f"{m}x512:512x1024") for m in range(90, 110)], 0.3, 3),
     "shape-churn images": built([conv(size) for size in range(40, 52)], 0.3, 3),
+    "shape-churn a few close sizes": built([matmul(f"{m}x512:512x1024") for m in (37, 52, 41, 66, 29, 58)], 0.3, 3),
+    "shape-churn attention scores": built([attention(n, 64, n) for n in range(17, 90, 7)], 0.3, 3),
+    "shape-churn a growing key cache": built([attention(1, n, 128) for n in range(10, 24)], 0.3, 3),
+    "shape-churn clips of sound": built([on_data("eltwise", f"1x80x{n}") for n in range(100, 240, 11)], 0.3, 3),
+    "cold-start that takes three calls": calls(matmul(), 90, 15, 12, *[1] * 11),
     "cold-start": calls(matmul(), 200, 3, 3, 3),
     "cold-start two processes": header() * 2 + calls(matmul(), 200, 190, *[3] * 12),
     "cold-start four processes": header() * 4 + calls(matmul(), 200, 190, 210, 205, *[3] * 20),
     "cold-start of a small reference kernel": WORK + calls(conv(8, 8, impl="ref:any"), 90, 0.01, 0.01),
     "cold-start of a reorder": WORK + calls(reorder(), 90, *[0.1] * 9),
     "unstable-timing": calls(matmul(), *SPIKY),
+    "unstable-timing with one spike above the rest": calls(matmul(), 1, 1, 18, 1, 1, 24, 1, 180, 1, 1, 16, 1),
+    "unstable-timing in eight calls": calls(matmul(), 2, 2, 18, 2, 25, 2, 2, 30),
     "unstable-timing mostly slow": calls(matmul(), 20, 1, 20, 24, 1, 22, 20, 19, 1, 21),
     "unstable-timing from the first call": calls(matmul(), 40, *SPIKY),
 }  # fmt: skip
@@ -126,6 +149,8 @@ QUIET = {
     "one thread in each of several processes": header(threads=1) * 2 + steady(HEAVY, 400),
     "many threads at work": header(threads=96) + steady(HEAVY, 12) + steady(TINY, 0.02),
     "many threads and a product bound by memory": header(threads=96) + steady(matmul("1x1024:1024x1024"), 1.2),
+    "many threads and an RNN": header(threads=96) + steady(RNN.replace(",ref,", ",brgemm:avx2,"), 12),
+    "a few threads and an inefficient kernel": header(threads=16) + steady(conv(28, 8), 1.5),
     "many threads that start in the only call": header(threads=96) + calls(TINY, 9),
     "many threads beside a GPU": header(threads=96) + steady(matmul("4x64:64x64", "jit:gemm:any", engine="gpu"), 4),
     "one thread beside a GPU": header(threads=1) + steady(matmul("4096x4096:4096x4096", "jit:gemm:any", engine="gpu"), 90),
@@ -148,6 +173,9 @@ QUIET = {
     "the first pass through a network": built([conv(56, 16 * n) for n in range(1, 20)], 1, 2),
     "the first pass through an MLP": built([matmul(f"8x{n}00:{n}00x{n + 1}00") for n in range(1, 20)], 1, 2),
     "a feature pyramid": built([conv(size) for size in (7, 14, 28, 56, 112)], 1, 2),
+    "a feature pyramid of seven levels": built([conv(2 << n) for n in range(7)], 1, 2),
+    "a dense block": built([on_data("concat", ACTIVATION + ":1x32x56x56" * n, sources=n + 1) for n in range(1, 13)], 1, 2),
+    "an SSE4 kernel beside wider ones": WORK + steady(on_data("eltwise", ACTIVATION, "jit:sse41"), 3),
     "buckets that are reused": built([conv(size) for size in range(16, 192, 16)], 1, 2, 10),
     "a kernel seen once": WORK + calls(conv(), 90),
     "a slow first call that does not matter": steady(matmul(), 30) + calls(conv(), 9, 0.1, 0.1),
@@ -281,6 +309,19 @@ def test_the_moments_give_the_number_of_equal_spikes(slow, fast, base, extra):
         spread.add(value)
 
     assert above_fastest(spread) == pytest.approx((slow, slow * extra))
+
+
+@given(st.lists(st.floats(0.01, 100), min_size=2, max_size=20))
+def test_the_slowest_call_can_be_taken_out_of_the_moments(times):
+    whole, rest = Spread(), Spread()
+    for time in times:
+        whole.add(time)
+    for time in sorted(times)[:-1]:
+        rest.add(time)
+
+    found = without_slowest(whole)
+
+    assert (found.total, found.squares) == pytest.approx((rest.total, rest.squares), abs=1e-6)
 
 
 def test_summary_ends_with_the_findings(run_kernlens, fixtures, golden):

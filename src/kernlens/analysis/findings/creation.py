@@ -2,8 +2,8 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Hashable
-from functools import cache
+from collections.abc import Callable, Hashable
+from functools import lru_cache
 from itertools import chain
 from operator import itemgetter
 from typing import cast
@@ -62,9 +62,7 @@ def creation_overhead(survey: Survey, built: Misses) -> Finding | None:
     elif stake(built.churning) >= floor_ms:
         cause = "New sizes keep coming, and each needs its own primitive."
         advice = "Pad the inputs to a few fixed sizes."
-    elif time >= max(
-        thresholds.ONE_OFF_CREATION_SHARE * survey.total, thresholds.ONE_OFF_CREATION_MS
-    ):
+    elif any(time >= max(ms, share * survey.total) for ms, share in thresholds.ONE_OFF_CREATION):
         cause = "Each is built once, so this delays the first result and not the later ones."
         advice = (
             "Create primitives at start-up and reuse them. If one is very slow to build, try a "
@@ -105,27 +103,39 @@ def shape_churn(survey: Survey, built: Misses) -> Finding | None:
 
 
 def _churning_layers(survey: Survey, misses: Stakes) -> list[Stakes]:
-    layers: dict[Hashable, Stakes] = defaultdict(list)
-    of_weights = cache(_weights_part)
-    for miss in misses:
-        kernel = miss[0]
-        op, shape = kernel.op, kernel.shape
-        if shape and op != "reorder":  # weights come in many sizes in any network
-            fixed = of_weights(shape.rpartition(":")[2]) if op == "matmul" else _fixed_part(shape)
-            layers[op, kernel.prop_kind, kernel.dtype, kernel.fusion, fixed].append(miss)
-    many = [layer for layer in layers.values() if _has_many_sizes(layer)]
+    many: list[Stakes] = []
+    # Weights come in many sizes in any network, and so do their reorders.
+    left = [miss for miss in misses if miss[0].shape and miss[0].op != "reorder"]
+    for fixed_part in (_fixed_part, _other_fixed_part):
+        layers, left = _layers(left, fixed_part), []
+        for layer in layers:
+            if _has_many_sizes(layer):
+                many.append(layer)
+            else:
+                left += layer
     if not survey.matters(sum(map(stake, many)), thresholds.RECURRING_CHURN_SHARE):
         many = [layer for layer in many if _seldom_reused(survey, layer)]
     return sorted(many, key=stake, reverse=True)
 
 
+def _layers(misses: Stakes, fixed_part: Callable[[str, str], Hashable]) -> list[Stakes]:
+    layers: dict[Hashable, Stakes] = defaultdict(list)
+    for miss in misses:
+        kernel = miss[0]
+        if (fixed := fixed_part(kernel.op, kernel.shape or "")) is not None:
+            layers[kernel.op, kernel.prop_kind, kernel.dtype, kernel.fusion, fixed].append(miss)
+    return list(layers.values())
+
+
 def _has_many_sizes(layer: Stakes) -> bool:
-    sizes = set()
+    work: dict[str | None, float] = {}
     for kernel, _ in layer:
-        sizes.add(kernel.shape)
-        if len(sizes) >= thresholds.CHURN_SIZES:
+        work[kernel.shape] = kernel.flops or kernel.bytes_moved or 0
+        if len(work) >= thresholds.CHURN_SIZES:
             return True
-    return False
+    if len(work) < thresholds.CHURN_CLOSE_SIZES:
+        return False
+    return max(work.values()) < min(work.values()) * thresholds.CHURN_CLOSE_STEP ** (len(work) - 1)
 
 
 def _seldom_reused(survey: Survey, layer: Stakes) -> bool:
@@ -133,18 +143,29 @@ def _seldom_reused(survey: Survey, layer: Stakes) -> bool:
     return calls <= thresholds.CHURN_CALLS_PER_SIZE * survey.launch.processes * len(layer)
 
 
-def _fixed_part(shape: str) -> Hashable:
+def _fixed_part(op: str, shape: str) -> Hashable:
     """Return what the model decides of a shape. In a first pass, it differs layer by layer."""
+    if op == "matmul":
+        return _weights(shape.rpartition(":")[2])[0]
     if not shape[0].isdigit():
         return _INPUT_SIZES.sub("", shape)
-    dims = shape.partition(":")[0].split("x")
     # Channels come second in an image, and features last in text.
-    return len(dims), dims[1] if len(dims) > 3 else dims[-1]
+    operands = (operand.split("x") for operand in shape.split(":"))
+    return tuple((len(dims), dims[1] if len(dims) > 3 else dims[-1]) for dims in operands)
 
 
-def _weights_part(weights: str) -> Hashable:
-    dims = weights.split("x")
+def _other_fixed_part(op: str, shape: str) -> Hashable:
+    """Return the second guess, for the shapes that don't say which size is the input's."""
+    if op == "matmul":
+        return _weights(shape.rpartition(":")[2])[1]
+    dims = shape.split("x")
+    return dims[1] if len(dims) == 3 else None  # channels come second in sound
+
+
+@lru_cache(maxsize=1024)
+def _weights(operand: str) -> tuple[Hashable, Hashable]:
+    dims = operand.split("x")
     if all(size == "1" for size in dims[:-2]):
-        return tuple(dims[-2:])
-    # In attention the second operand is an activation, with the head size as its short side.
-    return min(dims[-2:], key=lambda size: (len(size), size))
+        return tuple(dims[-2:]), None
+    # In attention the second operand is an activation, and either side can be the head size.
+    return dims[-2], dims[-1]

@@ -6,7 +6,7 @@ import re
 from kernlens.analysis.findings import thresholds, words
 from kernlens.analysis.findings.finding import Finding
 from kernlens.analysis.findings.kernels import is_reference
-from kernlens.analysis.findings.survey import Family, Stakes, Survey, stake
+from kernlens.analysis.findings.survey import Family, Member, Stakes, Survey, stake
 from kernlens.profile import Kernel
 
 _ISA_LIMITS = ("ONEDNN_MAX_CPU_ISA", "DNNL_MAX_CPU_ISA", "MKL_ENABLE_INSTRUCTIONS")
@@ -36,8 +36,11 @@ def _tuned_on_cpu(family: Family) -> bool:
 
 def waiting_for_threads(survey: Survey) -> Stakes:
     """A kernel ends when its last thread does, and a thread without a core waits milliseconds."""
-    if (survey.launch.threads or 0) < thresholds.MANY_THREADS:
+    threads = survey.launch.threads or 0
+    if threads < thresholds.MANY_THREADS:
         return []
+    very_many = threads >= thresholds.VERY_MANY_THREADS
+    factor = thresholds.STALLED_FACTOR if very_many else thresholds.STALLED_FACTOR_ON_FEWER
     floor_ms, once = thresholds.STALLED_CALL_MS, survey.launch.processes
     small_flops = thresholds.SMALL_WORK_MS * thresholds.CORE_FLOPS_PER_MS
     stakes = survey.steady(
@@ -46,8 +49,12 @@ def waiting_for_threads(survey: Survey) -> Stakes:
         if (kernel.flops or 0) <= small_flops
         and floor_ms <= cost.later.low < math.inf
         and cost.count > once  # a first call also starts the threads
-        and _is_stalled(kernel, min(cost.first.low, cost.later.low))
+        and _is_stalled(kernel, min(cost.first.low, cost.later.low), factor)
     )
+    # Threads that lack cores hold up every kind of kernel. Slow reorders alone have other causes.
+    others_ran = survey.time_in(lambda family: family.op != "reorder")
+    if others_ran and all(kernel.op == "reorder" for kernel, _ in stakes):
+        return []
     return stakes if survey.matters(stake(stakes), thresholds.THREADS_SHARE) else []
 
 
@@ -71,9 +78,12 @@ def _too_many_threads(survey: Survey, stakes: Stakes) -> Finding:
     )
 
 
-def _is_stalled(kernel: Kernel, best_ms: float) -> bool:
+def _is_stalled(kernel: Kernel, best_ms: float, factor: float) -> bool:
+    if not kernel.flops and Family.of(kernel).multiplies:
+        return False  # the bytes of an RNN say nothing of its work
+
     def far_slower_than(one_core_ms: float) -> bool:
-        slow_ms = max(thresholds.STALLED_FACTOR * one_core_ms, thresholds.STALLED_CALL_MS)
+        slow_ms = max(factor * one_core_ms, thresholds.STALLED_CALL_MS)
         return 0 < one_core_ms <= thresholds.SMALL_WORK_MS and best_ms >= slow_ms
 
     computing_ms = (kernel.flops or 0) / thresholds.CORE_FLOPS_PER_MS
@@ -88,14 +98,17 @@ def _is_stalled(kernel: Kernel, best_ms: float) -> bool:
     return far_slower_than(max(computing_ms, size / thresholds.CORE_BYTES_PER_MS))
 
 
+def _is_heavy(member: Member) -> bool:
+    kernel, cost = member
+    best_ms = min(cost.first.low, cost.later.low, cost.total / max(cost.count, 1))
+    for flops, ms in thresholds.HEAVY_CALLS:
+        if best_ms >= ms and (kernel.flops or 0) >= flops:
+            return True
+    return False
+
+
 def _one_thread(survey: Survey) -> Finding | None:
-    stakes = survey.steady(
-        (kernel, cost)
-        for kernel, cost in survey.members(_tuned_on_cpu)
-        if (kernel.flops or 0) >= thresholds.HEAVY_FLOPS
-        and min(cost.first.low, cost.later.low, cost.total / max(cost.count, 1))
-        >= thresholds.HEAVY_CALL_MS
-    )
+    stakes = survey.steady(filter(_is_heavy, survey.members(_tuned_on_cpu)))
     if not survey.matters(stake(stakes), thresholds.HEAVY_SHARE):
         return None
     kernel = words.worst(stakes)
@@ -127,7 +140,9 @@ def isa_limit(survey: Survey) -> Finding | None:
     if _OLD.search(isa) and not _MODERN.search(isa) and not wide_ms:
         stakes = survey.holding(lambda family: family.on_cpu, share)
         return _held_back(survey, stakes, f"The library stops at {isa}, and CPU kernels take")
-    if stakes := survey.holding(_multiplies_with_sse, share):
+    # Beside wider kernels, an op that only moves data may have nothing newer than SSE4.
+    on_sse = _multiplies_with_sse if isa or wide_ms else _uses_sse
+    if stakes := survey.holding(on_sse, share):
         if not _MODERN.search(isa):
             return _held_back(survey, stakes, "Kernels that stop at SSE4 take")
         return words.finding(
@@ -141,8 +156,12 @@ def isa_limit(survey: Survey) -> Finding | None:
     return _missing_amx(survey, isa)
 
 
+def _uses_sse(family: Family) -> bool:
+    return family.on_cpu and bool(_SSE_KERNEL.search(family.impl or ""))
+
+
 def _multiplies_with_sse(family: Family) -> bool:
-    return family.on_cpu and family.multiplies and bool(_SSE_KERNEL.search(family.impl or ""))
+    return family.multiplies and _uses_sse(family)
 
 
 def _held_back(survey: Survey, stakes: Stakes, opening: str) -> Finding | None:

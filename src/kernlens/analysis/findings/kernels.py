@@ -8,6 +8,7 @@ from math import prod
 from kernlens.analysis.findings import thresholds, words
 from kernlens.analysis.findings.finding import Finding
 from kernlens.analysis.findings.survey import Family, Member, Stakes, Survey, stake
+from kernlens.analysis.numbers import counted
 from kernlens.profile import Kernel
 
 # ref:any, ocl:ref, gemm:ref, bnorm_ref:any, conv:any+ref:any, OpenVINO's ref_any_FP32.
@@ -52,7 +53,7 @@ def reference_fallback(survey: Survey) -> Finding | None:
     return words.finding(
         "reference-fallback",
         stakes,
-        f"A reference implementation runs {words.counted(len(stakes), 'kernel')}, for "
+        f"A reference implementation runs {counted(len(stakes), 'kernel')}, for "
         f"{words.share(survey, stakes)}. The costliest is {words.named(kernel)}, in {kernel.impl}.",
         reasons or "No tuned kernel accepts this problem as it is posed.",
         advice,
@@ -109,9 +110,9 @@ def reorder_overhead(survey: Survey, explained: Stakes) -> Finding | None:
     return words.finding(
         "reorder-overhead",
         stakes,
-        f"Recurring reorders take {words.share(survey, stakes)} in {words.counted(calls, 'call')}. "
+        f"Recurring reorders take {words.share(survey, stakes)} in {counted(calls, 'call')}. "
         f"The costliest, {words.named(kernel)}{layouts or ','} runs "
-        f"{words.counted(survey.costs[kernel].count, 'time')}.",
+        f"{counted(survey.costs[kernel].count, 'time')}.",
         cause,
         advice,
     )

@@ -23,6 +23,10 @@ class Family(NamedTuple):
     device: str | None
     dtype: str | None
 
+    @classmethod
+    def of(cls, kernel: Kernel) -> "Family":
+        return cls(kernel.op, kernel.impl, kernel.device, kernel.dtype)
+
     @property
     def on_cpu(self) -> bool:
         return (self.device or "cpu").partition(":")[0] == "cpu"
@@ -113,6 +117,13 @@ def above_fastest(calls: Spread) -> tuple[float, float]:
     excess = calls.total - calls.count * calls.low
     squares = calls.squares + excess * excess / calls.count
     return (excess * excess / squares, excess) if excess > 0 and squares > 0 else (0, 0)
+
+
+def without_slowest(calls: Spread) -> Spread:
+    """Take out the slowest of two or more calls. The next slowest is unknown, so `high` stays."""
+    count, total = calls.count - 1, calls.total - calls.high
+    squares = calls.squares - (calls.high - total / count) ** 2 * count / calls.count
+    return Spread(count, total, calls.low, calls.high, max(squares, 0))
 
 
 def stake(stakes: Stakes) -> float:

@@ -25,22 +25,28 @@ SMALL_WORK_MS = 1.0
 # Waking a healthy thread pool takes tens of microseconds.
 STALLED_CALL_MS = 0.5
 STALLED_FACTOR = 10
+# On fewer threads than this, a kernel that is merely inefficient is the likelier cause.
+VERY_MANY_THREADS = 32
+STALLED_FACTOR_ON_FEWER = 50
 # One thread is often deliberate, so only calls that more cores would surely speed up count.
-HEAVY_FLOPS = 1e9
-HEAVY_CALL_MS = 10.0
+# Each pair is the operations and the milliseconds of a call: a long one needs less work.
+HEAVY_CALLS = ((1e9, 10.0), (1e8, 25.0))
 HEAVY_SHARE = 0.5
 
 ISA_SHARE = 0.25
 EMULATED_SHARE = 0.10
 
-# Creating each kernel once is normal: it counts only when it is long and outweighs execution.
-ONE_OFF_CREATION_MS = 25.0
-ONE_OFF_CREATION_SHARE = 1.0
+# Creating each kernel once is normal: it counts only when it is long and rivals execution, or is
+# shorter and dwarfs it. Each pair is milliseconds and a share.
+ONE_OFF_CREATION = ((25.0, 0.75), (10.0, 5.0))
 REPEATED_CREATION_MS = 1.0
 REPEATED_CREATION_SHARE = 0.25
 
 # A feature pyramid or a U-Net applies layers of one form at up to seven resolutions.
 CHURN_SIZES = 8
+# Fewer are enough if they lie too close for that: each level of a pyramid doubles the work.
+CHURN_CLOSE_SIZES = 6
+CHURN_CLOSE_STEP = 1.4
 # Sizes that hardly recur will go on costing; sizes that do recur matter only if they cost much.
 CHURN_CALLS_PER_SIZE = 4
 CHURN_SHARE = 0.02
@@ -49,10 +55,10 @@ RECURRING_CHURN_SHARE = 0.20
 COLD_FACTOR = 5
 # Over the slowest later call too, or the first call is only one spike among others.
 COLD_FACTOR_OVER_WORST = 2
-COLD_EXCESS_MS = 1.0
+COLD_EXCESS_MS = 0.5
 COLD_SHARE = 0.15
 
-UNSTABLE_CALLS = 8
+UNSTABLE_CALLS = 7
 UNSTABLE_FACTOR = 5
 UNSTABLE_MEAN_FACTOR = 2
 # One interrupt or page fault multiplies the time of a microsecond kernel.

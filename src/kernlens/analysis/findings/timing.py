@@ -2,8 +2,8 @@
 
 from kernlens.analysis.findings import thresholds, words
 from kernlens.analysis.findings.finding import Finding
-from kernlens.analysis.findings.survey import Survey, above_fastest, stake
-from kernlens.profile import Cost
+from kernlens.analysis.findings.survey import Survey, above_fastest, stake, without_slowest
+from kernlens.profile import Cost, Spread
 
 
 def cold_start(survey: Survey) -> Finding | None:
@@ -56,12 +56,21 @@ def _erratic_ms(survey: Survey, cost: Cost) -> float:
     later = cost.later
     if later.count < thresholds.UNSTABLE_CALLS:
         return 0
-    if later.mean < thresholds.UNSTABLE_MEAN_FACTOR * later.low:
-        return 0
-    slow_calls, excess = above_fastest(later)
-    cold = cost.first.high >= thresholds.COLD_FACTOR * later.low
-    fewest = thresholds.UNSTABLE_SLOW_CALLS + (survey.unmarked_first_calls(cost) if cold else 0)
-    if not fewest <= slow_calls <= later.count - thresholds.UNSTABLE_SLOW_CALLS:
-        return 0  # one spike, or one lucky call, is an accident
-    floor_ms = max((thresholds.UNSTABLE_FACTOR - 1) * later.low, thresholds.UNSTABLE_EXCESS_MS)
-    return excess if excess / slow_calls >= floor_ms else 0
+    fewest = thresholds.UNSTABLE_SLOW_CALLS
+    if cost.first.high >= thresholds.COLD_FACTOR * later.low:
+        fewest += survey.unmarked_first_calls(cost)
+    if cost.first.high >= thresholds.COLD_FACTOR_OVER_WORST * later.high:
+        fewest += 1  # a warm-up can take a few calls
+    # One spike far above the others would make them all count as one.
+    erratic = _has_spikes(later, fewest) or _has_spikes(without_slowest(later), fewest)
+    return above_fastest(later)[1] if erratic else 0
+
+
+def _has_spikes(calls: Spread, fewest: float) -> bool:
+    if calls.mean < thresholds.UNSTABLE_MEAN_FACTOR * calls.low:
+        return False
+    slow_calls, excess = above_fastest(calls)
+    if not fewest <= slow_calls <= calls.count - thresholds.UNSTABLE_SLOW_CALLS:
+        return False  # one spike, or one lucky call, is an accident
+    floor_ms = max((thresholds.UNSTABLE_FACTOR - 1) * calls.low, thresholds.UNSTABLE_EXCESS_MS)
+    return excess / slow_calls >= floor_ms

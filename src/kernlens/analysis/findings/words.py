@@ -5,6 +5,7 @@ from operator import itemgetter
 
 from kernlens.analysis.findings.finding import Finding
 from kernlens.analysis.findings.survey import Stakes, Survey, stake
+from kernlens.analysis.numbers import amount
 from kernlens.profile import Kernel
 
 _NAMED = 3
@@ -25,11 +26,7 @@ def named(kernel: Kernel) -> str:
 
 
 def ms(value: float) -> str:
-    return f"{value:,.0f} ms" if value >= 100 else f"{value:.3g} ms"
-
-
-def counted(count: float, noun: str) -> str:
-    return f"{count:,.0f} {noun}{'' if round(count) == 1 else 's'}"
+    return f"{amount(value)} ms"
 
 
 def share(survey: Survey, stakes: Stakes) -> str:
