@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint system-tools
+.PHONY: demo test test-oldest lint system-tools
 
 demo: .venv/installed
 	$(BIN)/kernlens summary -f new:examples/resnet-new.log -f old:examples/resnet-old.log -d 'END OF WARMUP'
@@ -9,6 +9,13 @@ demo: .venv/installed
 
 test: lint system-tools
 	$(BIN)/pytest --numprocesses auto --dist worksteal --quiet
+
+# pip can't pick the lowest versions, so each `>=` of the run-time dependencies becomes a pin.
+test-oldest: system-tools
+	$(PYTHON) -m venv --clear .venv-oldest
+	grep -oE '"[a-z][a-z0-9._-]*>=[0-9.]+' pyproject.toml | tr -d '"' | sed 's/>=/==/' > .venv-oldest/pins.txt
+	.venv-oldest/bin/python -m pip install --quiet --constraint .venv-oldest/pins.txt --editable '.[test]'
+	.venv-oldest/bin/pytest --numprocesses auto --dist worksteal --quiet
 
 lint: .venv/installed-for-tests
 	$(BIN)/ruff check .
