@@ -129,6 +129,7 @@ RAISED = {
     "cold-start of a reorder": WORK + calls(reorder(), 90, *[0.1] * 9),
     "unstable-timing": calls(matmul(), *SPIKY),
     "unstable-timing with one spike above the rest": calls(matmul(), 1, 1, 18, 1, 1, 24, 1, 180, 1, 1, 16, 1),
+    "unstable-timing with two unequal spikes": calls(matmul(), 1, 1, 1, 25, 1, 1, 1, 1, 80, 1, 1),
     "unstable-timing in eight calls": calls(matmul(), 2, 2, 18, 2, 25, 2, 2, 30),
     "unstable-timing mostly slow": calls(matmul(), 20, 1, 20, 24, 1, 22, 20, 19, 1, 21),
     "unstable-timing from the first call": calls(matmul(), 40, *SPIKY),

@@ -62,7 +62,7 @@ def _erratic_ms(survey: Survey, cost: Cost) -> float:
     if cost.first.high >= thresholds.COLD_FACTOR_OVER_WORST * later.high:
         fewest += 1  # a warm-up can take a few calls
     # One spike far above the others would make them all count as one.
-    erratic = _has_spikes(later, fewest) or _has_spikes(without_slowest(later), fewest)
+    erratic = _has_spikes(later, fewest) or _has_spikes(without_slowest(later), fewest - 1)
     return above_fastest(later)[1] if erratic else 0
 
 
