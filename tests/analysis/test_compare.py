@@ -260,6 +260,16 @@ def test_vulkan_variants_and_fusions_pool_under_the_op_that_the_cpu_runs(tmp_pat
     assert totals == {"MUL_MAT": 3, "RMS_NORM": 1, "UNARY": 1, "DUP": 1}
 
 
+def test_weights_of_equal_layers_are_not_scaled_with_the_run():
+    def run(steps):
+        return {REORDER: [5] * 12} | {site: [1] * steps for site in (A, B, C)}
+
+    comparison = compare(timed("old", run(9)), timed("new", run(3)), CompareOptions(fail_on=5))
+
+    assert set(verdicts(comparison).values()) == {"same"}
+    assert comparison.total_ratio == 1
+
+
 def test_the_rows_that_got_better_start_with_the_largest_gain():
     old, new = timed("old", {A: [2], B: [200], C: [20]}), timed("new", {A: [1], B: [9], C: [1]})
 

@@ -12,6 +12,7 @@ PROGRAM = f"""
 echo "$1" >> order
 [ "$2" = fail ] && [ "$(wc -l < order)" -gt 2 ] && echo "no more memory" >&2 && exit 3
 [ "$2" = hang ] && [ "$(wc -l < order)" -gt 4 ] && echo hanging >&2 && sleep 600
+[ "$2" = cut ] && echo "{reorder_line(1)[:-20]}..."
 [ "$2" = slow ] && sleep 0.2
 echo "{conv_line(500).strip()}"
 echo "{reorder_line(1).strip()}"
@@ -53,6 +54,13 @@ def test_a_clear_result_stops_early_and_fails_the_gate(ab):
     assert run.stdout.startswith("Baseline: old (4 launches). Candidate: new (4 launches).")
     for words in ("Stopped after 4 of 10 rounds", "Warm-up: cut the first pass", "Wall time:"):
         assert words in run.stdout
+
+
+def test_a_warning_names_the_command_once(ab):
+    run = ab(10, "10 cut", "--launches", "3")
+
+    (warning,) = [line for line in run.stderr.splitlines() if line.startswith("warning")]
+    assert warning.startswith("warning: 1 damaged record left out: the new command line 1")
 
 
 def test_the_same_program_gets_every_launch_and_passes(ab):

@@ -42,7 +42,7 @@ def compare(
     by_size = isinstance(entries[0].site, Function)
     entries.sort(key=lambda entry: -abs(entry.difference) if by_size else -entry.difference)
 
-    old_scale, new_scale = length.scales(0, 1)
+    old_scale, new_scale = length.scales(Counts(0, 1))
     changes, facts = run_facts(first.profile, second.profile)
     comparison = Comparison(
         baseline=old.side(sum(entry.baseline.total for entry in entries), old_scale),
@@ -88,7 +88,7 @@ def _counts(match: Match, old: Tally, new: Tally) -> Counts:
 def _entry(match: Match, old: Tally, new: Tally, length: RunLength) -> Entry:
     before, after = old.amount(match.baseline), new.amount(match.candidate)
     if length.factor != 1:
-        old_scale, new_scale = length.scales(before.calls or 0, after.calls or 0)
+        old_scale, new_scale = length.scales(_counts(match, old, new))
         before, after = _scaled(before, old_scale), _scaled(after, new_scale)
     changes = match.changes
     same_count = operator.eq if length.factor == 1 else about_equal

@@ -21,10 +21,11 @@ class RunLength(NamedTuple):
     iterations: float = 0
     """The fewest calls, in the shorter run, of any kernel that follows the run's length."""
 
-    def scales(self, baseline_calls: float, candidate_calls: float) -> tuple[float, float]:
+    def scales(self, calls: Counts) -> tuple[float, float]:
         """Return what to multiply each side by. The longer run shrinks: nothing is extrapolated."""
-        once_a_run = baseline_calls == candidate_calls < max(self.iterations, 2)
-        if self.factor == 1 or once_a_run:
+        # Equal layers load their weights in one kernel, which can outnumber the iterations.
+        may_be_setup = calls.is_reorder or calls.baseline < max(self.iterations, 2)
+        if self.factor == 1 or (may_be_setup and calls.baseline == calls.candidate):
             return 1, 1
         return (1, 1 / self.factor) if self.factor > 1 else (self.factor, 1)
 

@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+import re
 import tempfile
 import time
 from collections.abc import Iterator
@@ -186,10 +187,16 @@ class _Trial:
         for part in (profile, *profile.companions):
             part.label = label
         for warning in warnings_of(profile):
-            if warning not in self._warned:
-                self._warned.add(warning)
-                output.warn(warning)
+            self._warn_once(warning, side)
         return profile
+
+    def _warn_once(self, warning: str, side: int) -> None:
+        # The file may be gone by the time the user looks, and each launch has its own figures.
+        folder = re.escape(str(self._recorders[side].folder))
+        warning = re.sub(rf"{folder}/launch-\d+/[^\s:]*", f"the {_LABELS[side]} command", warning)
+        if (gist := re.sub(r"[\d.,]+", "", warning)) not in self._warned:
+            self._warned.add(gist)
+            output.warn(warning)
 
     def _compare(self, *remarks: str) -> Comparison:
         from kernlens.analysis.compare import compare
