@@ -324,3 +324,32 @@ def test_callgrind_options_change_the_file_but_not_the_counts(tmp_path):
     assert len(plain) >= 8
     assert run("--dump-instr=yes", "--collect-jumps=yes", "--separate-callers=3") == plain
     assert run("--dump-every-bb=300", "--dump-after=down", "--combine-dumps=yes") == plain
+
+
+@pytest.mark.parametrize(
+    "rows", [f"0x{'f' * 4000} 5", f"1 {'9' * 400}\n2 -{'9' * 400}"], ids=["line", "cancelling"]
+)
+def test_a_number_that_no_counter_holds_is_refused(read, rows):
+    with pytest.raises(KernlensError, match="beyond 64 bits"):
+        read(f"{CACHEGRIND}fl=a.c\nfn=f\n{rows}\nsummary: 5\n")
+
+
+def test_a_total_that_no_counter_holds_is_a_damaged_line(read):
+    profile = read(f"{CACHEGRIND}fl=a.c\nfn=f\n1 5\nsummary: 0x{'f' * 4000}\n")
+
+    assert (profile.total(profile.metric), profile.losses.count) == (5, 1)
+
+
+@pytest.mark.parametrize(("total", "cut"), [("12", True), ("125 4", True), ("99", False)])
+def test_an_unended_total_is_cut_only_if_it_starts_like_the_right_one(read, total, cut):
+    profile = read(f"{CACHEGRIND}fl=a.c\nfn=f\n1 125 40\nsummary: {total}")
+
+    assert profile.incomplete == cut
+    assert ("truncated" if cut else "do not add up") in profile.warnings[0]
+
+
+def test_a_function_that_starts_with_inlined_code_is_under_its_own_file(read):
+    profile = read(f"{CALLGRIND}fl=iterator.h\nfn=sum\n9 2\nfi=sum.h\n7 500\n")
+
+    assert functions(profile) == {("sum.h", "sum"): 502}
+    assert lines(profile) == {("iterator.h", 9): 2, ("sum.h", 7): 500}

@@ -38,3 +38,9 @@ def test_labels_are_only_as_long_as_it_takes_to_tell_them_apart():
     }
 
     assert function_labels(labels) == labels
+
+
+def test_a_file_of_differences_says_so(run_kernlens):
+    result = run_kernlens("summary", stdin="events: Ir\nfl=a.c\nfn=f\n0 -5\nsummary: -5\n")
+
+    assert "Some counts are negative" in result.stdout

@@ -3,7 +3,7 @@
 import os
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import replace
 from functools import cache
 from itertools import zip_longest
@@ -115,7 +115,7 @@ def _add_lines(launch: Launch, dump: Dump, function_at: Callable[[Place], Functi
 def _namer(
     dump: Dump, main_column: int, jit: perf_map.PerfMap, request: Request
 ) -> Callable[[Place], Function]:
-    homes = {} if dump.callgrind else _homes(dump, main_column)
+    homes = _homes(dump, main_column)
 
     @cache
     def named(name: str, library: str, file: str) -> Function:
@@ -126,29 +126,34 @@ def _namer(
     def function_at(place: Place) -> Function:
         if jit and _is_jit(place) and (name := jit.name_at(int(place.function, 16))):
             return named(name, JIT_LIBRARY, UNKNOWN)
-        home = place.home if place.function == UNKNOWN else homes.get(place.function, place.home)
-        return named(place.function, place.library, home)
+        return named(place.function, place.library, homes.get(place, place.home))
 
     return function_at
 
 
-def _homes(dump: Dump, column: int) -> dict[str, str]:
-    """Return the file of each function whose entries are all one function.
+def _homes(dump: Dump, column: int) -> dict[Place, str]:
+    """Return the file of the function that each place belongs to, where it has several files.
 
     Cachegrind lists inlined code under its header, just as it lists two static functions of one
     name under their files. Only several .c-like files, or a nameless one, show the second case.
+    Callgrind lists a function under the file of its first instruction, which may be inlined too.
     """
-    weights: dict[str, Counter[str]] = {}
-    for place, counts in dump.costs.items():
-        files = weights.setdefault(place.function, Counter())
-        files[place.home] += sum(counts[column : column + 1])
-    homes = {}
-    for function, files in weights.items():
-        if len(files) > 1:
-            units = [f for f in files if f == UNKNOWN or _TRANSLATION_UNIT.search(f)]
-            if len(units) <= 1:
-                homes[function] = units[0] if units else files.most_common(1)[0][0]
+    functions: dict[Hashable, list[Place]] = {}
+    for place in dump.costs:
+        if not dump.callgrind and place.function != UNKNOWN:
+            functions.setdefault(place.function, []).append(place)
+        elif dump.callgrind and not _is_unit(place.home):
+            functions.setdefault((place.library, place.home, place.function), []).append(place)
+    homes: dict[Place, str] = {}
+    for places in functions.values():
+        if len(places) > 1 and len(units := [p for p in places if _is_unit(p.file)]) <= 1:
+            home = max(units or places, key=lambda place: dump.costs[place][column : column + 1])
+            homes |= dict.fromkeys(places, home.file)
     return homes
+
+
+def _is_unit(file: str) -> bool:
+    return file == UNKNOWN or bool(_TRANSLATION_UNIT.search(file))
 
 
 def _known(name: str) -> str | None:

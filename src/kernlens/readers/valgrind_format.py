@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import lru_cache
-from itertools import zip_longest
+from itertools import chain, zip_longest
 from operator import add
 from typing import NamedTuple
 
@@ -80,6 +80,10 @@ def added(a: Counts, b: Counts) -> Counts:
     return [*map(add, a, b), *a[len(b) :], *b[len(a) :]]
 
 
+def _spelled(counts: Counts) -> str:
+    return " ".join(map(str, counts))
+
+
 def parse(source: Source, *, keep_lines: bool) -> Dump:
     parser = _Parser(source.name, keep_lines)
     for block in source.blocks():
@@ -123,8 +127,10 @@ class _Parser:
         if key in (b"summary", b"totals"):
             stated, counted = self._total(value), self._part.counted
             whole = stated is not None and not any(added(stated, [-count for count in counted]))
-            # Every number but the last of a cut line is right.
-            cut = stated is None or stated[:-1] == counted[: len(stated[:-1])]
+            # A cut line is the start of the right one. Any other is a total that is wrong.
+            cut = stated is None or _spelled(added(counted, [0] * len(stated))).startswith(
+                _spelled(stated)
+            )
             if whole or not cut:
                 self.feed([line])
         elif not self.dump.ends_with_total:
@@ -292,9 +298,10 @@ class _Parser:
 
     def _total(self, text: bytes) -> Counts | None:
         try:
-            return _numbers(text[:_LONGEST_ROW]) or None
+            counts = _numbers(text[:_LONGEST_ROW])
         except ValueError:
             return None
+        return counts if counts and not _too_large(counts) else None
 
     def _flush(self) -> None:
         """Add the rows since the last change of place. Summing by column is the fast way."""
@@ -309,9 +316,10 @@ class _Parser:
             lines = dump.lines.setdefault(place, {})
             for line, row in zip(self._row_lines, map(self._ordered, self._rows), strict=True):
                 lines[line] = added(lines[line], row) if line in lines else row
+        # Rows can cancel out in their sum.
+        if _too_large(chain(sums, self._row_lines, *self._rows) if self._keep_lines else sums):
+            raise KernlensError(f"{self._name}: a number is beyond 64 bits. Get a fresh copy.")
         self._rows, self._row_lines = [], []
-        if max(map(abs, sums), default=0) > _LARGEST_COUNT:
-            raise KernlensError(f"{self._name}: a count is beyond 64 bits. Get a fresh copy.")
         if len(dump.costs) > limits.DISTINCT_SITES:
             raise KernlensError(
                 f"{self._name}: it has more than {limits.DISTINCT_SITES:,} functions. "
@@ -328,6 +336,10 @@ class _Parser:
 
     def _lose(self, reason: str) -> None:
         self.dump.losses.add(self._name, self._number, reason)
+
+
+def _too_large(numbers: Iterable[int]) -> bool:
+    return max(map(abs, numbers), default=0) > _LARGEST_COUNT
 
 
 @lru_cache(maxsize=4096)  # most lines ran a few times and missed nothing, so rows repeat

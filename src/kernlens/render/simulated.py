@@ -15,6 +15,10 @@ _DEFAULT_ROWS, _DEFAULT_THRESHOLD = 30, 0.1
 _BESIDE_ROWS = 15
 _WIDE_FIGURES = 52
 _LONG_NAME = 100
+_DIFFERENCES = (
+    "Some counts are negative, as cg_diff writes them, so shares and rates mean little. "
+    "`kernlens compare OLD NEW` takes the two original files."
+)
 _RATE_TITLES = {
     "i1_miss_rate": "I1",
     "d1_read_miss_rate": "D1 rd",
@@ -31,6 +35,8 @@ def blocks(summary: ProfileSummary) -> Iterator[Block]:
     if selection := summary.options.selection:
         part = summary.totals[summary.metric] / summary.whole if summary.whole else None
         yield Paragraph([f"{selection} selects {percent(part)} of {summary.metric.name}."])
+    if any(row.totals[summary.metric] < 0 for row in summary.all_rows):
+        yield Paragraph([_DIFFERENCES])
     yield _totals(summary)
     rows = summary.rows(_DEFAULT_ROWS, _DEFAULT_THRESHOLD)
     labels = _labels(rows)
