@@ -71,6 +71,7 @@ def test_cnn_agrees_with_cg_annotate_and_its_fix_is_found(run_kernlens, fixtures
         assert run.exit_code == 0
         assert "tens of times slower" in run.stderr
         assert "debug information" not in run.stderr
+        assert "replaced itself" not in run.stderr
     (packed,) = (tmp_path / "old").glob("*/cachegrind.out.*")
     (tmp_path / "raw").write_bytes(gzip.decompress(packed.read_bytes()))
     source = tmp_path / "old-build/k.c"
@@ -188,3 +189,13 @@ def test_caches_come_from_the_system_and_are_made_simulable(tmp_path):
         "LL": "--LL=37748736,18,64",
     }
     assert caches.flags(tmp_path / "absent") == {}
+
+
+@needs_valgrind
+def test_work_lost_to_an_exec_is_said(record, tmp_path):
+    text = '#include <unistd.h>\nint main(void) { return execlp("true", "true", (char *)0); }'
+
+    result = record("cachegrind", "--no-cache-sim", "--", build(tmp_path / "a b", text, "-g"))
+
+    assert re.search(r"a b/k replaced itself with \S*true\. What it did before", result.stderr)
+    assert "0% of the instructions" not in result.stderr

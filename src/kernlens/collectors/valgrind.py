@@ -25,6 +25,8 @@ from kernlens.readers.valgrind_format import UNKNOWN, parse
 _INSTALL = "sudo apt install valgrind"
 _OURS = re.compile(r"--(?:tool|log-(?:file|fd|socket)|(?:cache|call)grind-out-file)(?:=|$)")
 _MAIN = re.compile(r"main|MAIN__|main\.main|.*::main")
+# These do no work of their own before they become the program.
+_LAUNCHERS = re.compile(r"env|(?:ba|da|z)?sh|nice|nohup|taskset|numactl|setarch|chrt|stdbuf")
 _MUCH = 0.25
 _MOST_DIGESTS = 500
 
@@ -66,6 +68,7 @@ class Valgrind:
             if self.name == "callgrind":
                 _keep_perf_map(job, pid, started, remove=asks_for_map)
         job.entry.warnings += _log_warnings(logs, forks_inherit=self.name == "cachegrind")
+        job.entry.warnings += _replaced(job.command.argv[0], logs)
         outputs = []
         for path in sorted(job.folder.glob(f"{self.name}.out.*")):
             if path.stat().st_size:
@@ -155,6 +158,16 @@ def _log_warnings(logs: dict[str, str], *, forks_inherit: bool) -> Iterator[str]
         )
 
 
+def _replaced(program: str, logs: dict[str, str]) -> Iterator[str]:
+    """After an exec, Valgrind starts the process's counts and its log afresh."""
+    firsts = [log for log in logs.values() if _field(log, "Parent PID") not in logs]
+    if _LAUNCHERS.fullmatch(Path(program).name) or len(firsts) != 1:
+        return
+    first_word = re.match(r"(?:\\.|[^\\ ])+", _field(firsts[0], "Command") or "")
+    if first_word and (last := re.sub(r"\\(.)", r"\1", first_word[0])) != program:
+        yield f"{program} replaced itself with {last}. What it did before that is not counted."
+
+
 def _unfinished(logs: dict[str, str], outputs: list[Path]) -> list[str]:
     written = {path.name for path in outputs}
     lost = [pid for pid in logs if not any(re.search(rf"\.out\.{pid}\b", n) for n in written)]
@@ -182,9 +195,10 @@ def _inspect(job: Job, outputs: list[Path], started: float) -> None:
     bare_main = "(below main)" in placed and not any(map(_MAIN.fullmatch, placed))
     if share >= _MUCH or bare_main:
         subject = "The program has" if bare_main else "Some code has"
+        extent = f": {share:.0%} of the instructions are on no source line" * (share >= _MUCH)
         job.entry.warnings.append(
-            f"{subject} no debug information: {share:.0%} of the instructions are on no source "
-            "line. For `kernlens annotate`, build your code with -g; optimisation can stay on."
+            f"{subject} no debug information{extent}. "
+            "For `kernlens annotate`, build your code with -g; optimisation can stay on."
         )
     files = (file for file, _ in by_file.most_common(_MOST_DIGESTS))
     job.entry.details["source_digests"] = dict(_digests(files, started))
