@@ -201,3 +201,43 @@ def test_a_source_that_fits_two_files_is_not_guessed(tmp_path):
 
     with pytest.raises(KernlensError, match="could be"):
         source_of(read(tmp_path / "out"), files=(tmp_path / "u.c",))
+
+
+def test_a_source_dir_does_not_show_one_file_as_another_of_its_name(tmp_path):
+    (tmp_path / "p").mkdir()
+    (tmp_path / "p/u.c").write_text("x\n")
+    (tmp_path / "out").write_text("events: Ir\nfl=/b/p/u.c\nfn=f\n1 2\nfl=/b/q/u.c\nfn=g\n1 1\n")
+    options = AnnotateOptions(SourceSearch(folders=(tmp_path / "p",)))
+
+    functions = annotate([read(tmp_path / "out")], options).functions
+
+    assert [entry.listings[0].source.path for entry in functions] == [tmp_path / "p/u.c", None]
+
+
+def test_the_cost_in_files_that_were_not_named_is_said(tmp_path):
+    (tmp_path / "a.c").write_text("x\n")
+    (tmp_path / "out").write_text("events: Ir\nfl=/b/a.c\nfn=f\n1 2\nfl=/b/a.h\nfn=f\n1 7\n")
+    options = AnnotateOptions(SourceSearch(files=(tmp_path / "a.c",)))
+
+    lines = terminal_lines(annotate([read(tmp_path / "out")], options), Screen())
+
+    assert "In other files: 7 Ir" in lines
+
+
+def test_a_terminal_gets_long_lines_folded_beside_the_counts(project):
+    options = AnnotateOptions(SourceSearch(folders=(project / "src",)), functions=("matvec",))
+    annotation = annotate([read(project / "sim.out")], options)
+
+    whole = list(terminal_lines(annotation, Screen()))
+    folded = list(terminal_lines(annotation, Screen(), fold=True))
+
+    assert max(map(len, folded)) <= 80 < max(map(len, whole))
+    assert " ".join(folded).split() == " ".join(whole).split()
+
+
+def test_only_the_disagreements_of_what_was_asked_for_are_listed(project, fixtures):
+    profiles = [read(project / "sim.out"), read(fixtures / "perf/cnn.txt")]
+
+    found = annotate(profiles, AnnotateOptions(functions=("matvec",))).to_dict()["disagreements"]
+
+    assert [entry["function"] for entry in found] == ["matvec"]

@@ -69,7 +69,10 @@ def annotate(profiles: Sequence[Profile], options: AnnotateOptions | None = None
     functions = [_annotated(t, sources, users, rank, options.context) for t in kept[: options.top]]
     result = Annotation(profiles, totals, shown, rank, functions, len(asked) - len(functions))
     if len(profiles) > 1:
-        result.side_by_side = disagreement.side_by_side(profiles[0], profiles[1])
+        both = result.side_by_side = disagreement.side_by_side(profiles[0], profiles[1])
+        if by_name:
+            names = {tally.function.name for tally in asked}
+            both.functions = {name: c for name, c in both.functions.items() if name in names}
     return result
 
 
@@ -181,17 +184,20 @@ def _asked_for(tallies: list[_Tally], options: AnnotateOptions) -> list[_Tally]:
 def _annotated(
     tally: _Tally, sources: Sources, users: dict[str, Counter[int]], rank: Metric, context: int
 ) -> AnnotatedFunction:
-    unplaced = tally.costs.copy()
-    for lines in tally.files.values():
+    files = [file for file in tally.files if not sources.named or file in sources.named]
+    unplaced, unlisted = tally.costs.copy(), Counter[Metric]()
+    for file, lines in tally.files.items():
         for costs in lines.values():
             unplaced.subtract(costs)
-    files = [file for file in tally.files if not sources.named or file in sources.named]
+            if file not in files:
+                unlisted.update(costs)
     files.sort(key=lambda file: -sum(costs[rank] for costs in tally.files[file].values()))
     return AnnotatedFunction(
         tally.function,
         tally.costs,
         [_listing(sources.get(file), tally.files[file], users[file], context) for file in files],
         {m: cost for m, cost in unplaced.items() if abs(cost) > _noise(tally.costs[m])},
+        unlisted,
     )
 
 

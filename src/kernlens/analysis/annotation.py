@@ -37,6 +37,8 @@ class AnnotatedFunction:
     """Costliest first. There are several where code was inlined from other files."""
     unplaced: Costs
     """The part of `costs` that is on no line."""
+    unlisted: Costs
+    """The part that is in other files than those that the user named."""
 
 
 @dataclass

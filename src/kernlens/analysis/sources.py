@@ -105,7 +105,11 @@ class Sources:
                 yield Path(new, recorded[len(prefix) :].lstrip("/"))
         parts = _parts(recorded)
         for start in range(len(parts)):
-            yield from (folder.joinpath(*parts[start:]) for folder in self._search.folders)
+            for folder in self._search.folders:
+                path = folder.joinpath(*parts[start:])
+                # With --source-dir a, a/util.c must not stand in for b/util.c as well.
+                if _exists(path) and recorded in _most_like(path, self._last_lines):
+                    yield path
         # On Windows, to look at //host/share is to connect to that host.
         if not recorded.startswith("//"):
             yield Path(recorded)
@@ -125,16 +129,20 @@ def _parts(path: str) -> list[str]:
     return parts[-_DEEPEST:]
 
 
-def _stands_for(path: Path, recorded: Iterable[str]) -> str:
+def _most_like(path: Path, recorded: Iterable[str]) -> list[str]:
+    """Return the recorded files whose paths end most like this one."""
     own = _parts(normal(str(path.absolute())))[::-1]
 
     def likeness(name: str) -> int:
         return sum(takewhile(bool, map(eq, own, reversed(_parts(name)))))
 
-    scores = {name: likeness(name) for name in recorded}
+    scores = {name: likeness(name) for name in recorded if name.endswith(path.name)}
     best = max(scores.values(), default=0)
-    matches = [name for name, score in scores.items() if score == best]
-    if not best:
+    return [name for name, score in scores.items() if score == best > 0]
+
+
+def _stands_for(path: Path, recorded: Iterable[str]) -> str:
+    if not (matches := _most_like(path, recorded)):
         raise KernlensError(
             f"{path}: the profile has no lines of a file named {path.name}. Check that it was "
             "built with -g and that its code ran, or leave it out to see the files that did."

@@ -118,7 +118,9 @@ def command(
     chosen = AnnotateOptions(search, context, functions, selection, show, sort, top, threshold)
     result = annotate(inputs.load(Detail.LINES), chosen)
     if output_format == "table":
-        output.write_lines(render.terminal_lines(result, output.screen(sys.stdout)))
+        # In a pipe a line of source stays whole beside its counts, for grep.
+        screen, fold = output.screen(sys.stdout), sys.stdout.isatty()
+        output.write_lines(render.terminal_lines(result, screen, fold=fold))
         return
     if output_format != "markdown":
         notes = (listing.source.note for entry in result.functions for listing in entry.listings)

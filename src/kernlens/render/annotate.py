@@ -16,6 +16,7 @@ from kernlens.render.numbers import amount, count, counted, percent
 _MARKS = "A line marked . has no cost; one marked ~ has a cost in another function."
 _HOT, _WARM = 0.1, 0.01
 _LINES_WITHOUT_SOURCE = 25
+_NARROWEST_CODE = 16
 
 
 class _Painted(NamedTuple):
@@ -27,19 +28,21 @@ class _Caption(Paragraph):
 
 
 def blocks(annotation: Annotation) -> Iterator[Block]:
-    for part in _parts(annotation, highlight=False):
+    for part in _parts(annotation, highlight=False, width=None):
         if isinstance(part, _Painted):
             yield Code(["".join(span.text for span in line).rstrip() for line in part.lines])
         else:
             yield part
 
 
-def terminal_lines(annotation: Annotation, screen: terminal.Screen) -> Iterator[str]:
+def terminal_lines(
+    annotation: Annotation, screen: terminal.Screen, *, fold: bool = False
+) -> Iterator[str]:
     previous = None
-    for part in _parts(annotation, highlight=screen.colour):
+    for part in _parts(annotation, highlight=screen.colour, width=screen.width if fold else None):
         if isinstance(part, _Painted):
             for line in part.lines:
-                spans = (screen.paint(terminal.harmless(text), style) for text, style in line)
+                spans = (screen.paint(text, style) for text, style in line)
                 yield "".join(spans).rstrip()
         else:
             if previous and not isinstance(previous, Heading) and not isinstance(part, _Caption):
@@ -48,7 +51,9 @@ def terminal_lines(annotation: Annotation, screen: terminal.Screen) -> Iterator[
         previous = part
 
 
-def _parts(annotation: Annotation, *, highlight: bool) -> Iterator[Block | _Painted]:
+def _parts(
+    annotation: Annotation, *, highlight: bool, width: int | None
+) -> Iterator[Block | _Painted]:
     yield from map(_opening, annotation.profiles)
     yield Paragraph([*(_legend(annotation, m) for m in annotation.shown), Span(_MARKS, "dim")])
     told: set[str] = set()
@@ -57,7 +62,7 @@ def _parts(annotation: Annotation, *, highlight: bool) -> Iterator[Block | _Pain
         yield _Caption(list(_about(annotation, entry)))
         for listing in entry.listings:
             yield _Caption(list(_whereabouts(listing, told)))
-            yield _listing(annotation, listing, highlight)
+            yield _listing(annotation, listing, highlight, width)
     if annotation.left_out:
         rest = counted(annotation.left_out, "smaller function")
         yield Paragraph([Span(f"{rest} left out; see --threshold, --top and --function.", "dim")])
@@ -105,9 +110,11 @@ def _about(annotation: Annotation, entry: AnnotatedFunction) -> Iterator[str | S
     if not entry.listings:
         where = f" in {entry.function.library}" if entry.function.library else ""
         yield Span(f"No source lines{where}: JIT code, or built without -g.", "dim")
-    elif left := [metric for metric in annotation.shown if entry.unplaced.get(metric)]:
-        figures = ", ".join(f"{_figure(m, entry.unplaced[m])} {_title(m)}" for m in left)
-        yield Span(f"On no line: {figures}", "dim")
+        return
+    for where, costs in (("In other files", entry.unlisted), ("On no line", entry.unplaced)):
+        if left := [metric for metric in annotation.shown if costs.get(metric)]:
+            figures = ", ".join(f"{_figure(m, costs[m])} {_title(m)}" for m in left)
+            yield Span(f"{where}: {figures}", "dim")
 
 
 def _whereabouts(listing: Listing, told: set[str]) -> Iterator[Span]:
@@ -121,7 +128,9 @@ def _whereabouts(listing: Listing, told: set[str]) -> Iterator[Span]:
         yield Span(str(source.path), "dim")
 
 
-def _listing(annotation: Annotation, listing: Listing, highlight: bool) -> _Painted:
+def _listing(
+    annotation: Annotation, listing: Listing, highlight: bool, width: int | None
+) -> _Painted:
     lines = listing.lines
     if listing.source.path is None:  # numbers alone say little, so only the costliest are shown
         costliest = sorted(lines, key=lambda line: -abs(line.costs.get(annotation.metric, 0)))
@@ -130,23 +139,51 @@ def _listing(annotation: Annotation, listing: Listing, highlight: bool) -> _Pain
     grid = [[*titles, Span("line", "bold")], *(_cells(annotation, line) for line in lines)]
     widths = [max(len(cell.text) for cell in column) for column in zip(*grid, strict=True)]
     header, *margins = (
-        [Span(f"{text:>{width}} ", style) for (text, style), width in zip(row, widths, strict=True)]
+        [Span(f"{text:>{size}} ", style) for (text, style), size in zip(row, widths, strict=True)]
         for row in grid
     )
-    texts = textwrap.dedent("\n".join((line.text or "").expandtabs(4) for line in lines))
+    gutter = sum(widths) + len(widths) + 1
+    # Where tabs and spaces both indent, as in GNU's libraries, a tab stands for eight.
+    tab = 8 if any(text.startswith("  ") for text in listing.source.lines) else 4
+    plain = (terminal.harmless((line.text or "").expandtabs(tab)) for line in lines)
+    texts = textwrap.dedent("\n".join(plain))
     rows = zip(lines, margins, texts.split("\n"), strict=True)
     painted = [header]
     runs = groupby(enumerate(rows), key=lambda item: item[1][0].number - item[0])
     for index, (_, run) in enumerate(runs):
         if index and listing.source.path:
-            painted.append([Span(f"{'...':>{sum(widths) + len(widths) - 1}}", "dim")])
+            painted.append([Span(f"{'...':>{gutter - 2}}", "dim")])
         _, run_margins, code = zip(*(row for _, row in run), strict=True)
         spans = highlighted(code, listing.source.recorded) if highlight else None
         for margin, text in zip(run_margins, spans or ([Span(t)] for t in code), strict=True):
-            painted.append([*margin, Span(" "), *text])
+            first, *rest = _folded(text, width - gutter) if width else [text]
+            painted.append([*margin, Span(" "), *first])
+            painted += ([Span(" " * gutter), *piece] for piece in rest)
     if more := len(listing.lines) - len(lines):
         painted.append([Span(f"and {counted(more, 'cheaper line')}", "dim")])
     return _Painted(painted)
+
+
+def _folded(code: list[Span], room: int) -> list[list[Span]]:
+    """Break a line of source at spaces, so that it doesn't run on under the counts."""
+    text = "".join(span.text for span in code)
+    if len(text) <= room or room < _NARROWEST_CODE:
+        return [code]
+    styles = [style for part, style in code for _ in part]
+    end = len(text) - len(text.lstrip(" "))
+    indent = " " * min(end, room - _NARROWEST_CODE)
+    pieces = textwrap.wrap(
+        text[end:], room - len(indent), subsequent_indent="  ", break_on_hyphens=False
+    )
+    lines: list[list[Span]] = []
+    for piece in pieces:
+        words = piece.lstrip(" ")
+        start = text.index(words, end)
+        end = start + len(words)
+        runs = groupby(range(start, end), key=styles.__getitem__)
+        spans = (Span("".join(text[at] for at in run), style) for style, run in runs)
+        lines.append([Span(indent + "  " * bool(lines)), *spans])
+    return lines or [code]
 
 
 def _cells(annotation: Annotation, line: Line) -> list[Span]:
