@@ -10,8 +10,8 @@ from kernlens.analysis.gate import gate
 from kernlens.analysis.matching import Match, match_functions, match_kernels, match_ops
 from kernlens.analysis.run_length import Counts, RunLength, about_equal, run_length
 from kernlens.analysis.selection import Selection
+from kernlens.analysis.side_costs import SideCosts
 from kernlens.analysis.significance import Verdict, judge
-from kernlens.analysis.tally import Tally
 from kernlens.analysis.verdicts import covering, give_verdicts
 from kernlens.errors import KernlensError
 from kernlens.profile import Basis, Function, Kernel, Profile
@@ -25,7 +25,7 @@ def compare(
     baseline: Profile, candidate: Profile, options: CompareOptions = _DEFAULTS
 ) -> Comparison:
     first, second, notes = comparable(baseline, candidate, options.metric)
-    old, new = Tally(first), Tally(second)
+    old, new = SideCosts(first), SideCosts(second)
     matches = _matches(old, new, options.selection)
     length = RunLength()
     if old.basis is new.basis is Basis.TIMED:
@@ -63,7 +63,7 @@ def compare(
     return comparison
 
 
-def _matches(old: Tally, new: Tally, selection: Selection) -> list[Match]:
+def _matches(old: SideCosts, new: SideCosts, selection: Selection) -> list[Match]:
     selection.require_match(old.profile, new.profile)
     before, after = old.costliest_first(), new.costliest_first()
     if old.basis is new.basis and any(isinstance(site, Kernel) for site in before[:1] + after[:1]):
@@ -80,12 +80,12 @@ def _selected(match: Match, selection: Selection) -> bool:
     return not selection or any(map(selection.accepts, (*match.candidate, *match.baseline)))
 
 
-def _counts(match: Match, old: Tally, new: Tally) -> Counts:
+def _counts(match: Match, old: SideCosts, new: SideCosts) -> Counts:
     op = (match.candidate or match.baseline)[0].op
     return Counts(old.calls(match.baseline), new.calls(match.candidate), op == "reorder")
 
 
-def _entry(match: Match, old: Tally, new: Tally, length: RunLength) -> Entry:
+def _entry(match: Match, old: SideCosts, new: SideCosts, length: RunLength) -> Entry:
     before, after = old.amount(match.baseline), new.amount(match.candidate)
     if length.factor != 1:
         old_scale, new_scale = length.scales(_counts(match, old, new))

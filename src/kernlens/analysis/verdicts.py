@@ -1,8 +1,8 @@
 """The verdict on each row and on the total: by a threshold for one launch, by a test for more."""
 
 from kernlens.analysis.comparison import Amount, Comparison, Entry
+from kernlens.analysis.side_costs import SideCosts
 from kernlens.analysis.significance import SMALLEST_CHANGE, Judgement, Verdict, judge
-from kernlens.analysis.tally import Tally
 from kernlens.profile import Basis
 
 _DECIDED = (Verdict.WORSE, Verdict.BETTER)
@@ -11,7 +11,7 @@ _CLOCK_TICKS_MS = 0.0025
 _FEW_SAMPLES = 10
 
 
-def give_verdicts(comparison: Comparison, old: Tally, new: Tally) -> None:
+def give_verdicts(comparison: Comparison, old: SideCosts, new: SideCosts) -> None:
     if comparison.replicated:
         comparison.thresh = 1 + SMALLEST_CHANGE
     fail_on = comparison.options.fail_on
@@ -88,7 +88,7 @@ def _agreed(first: Verdict, second: Verdict) -> Verdict:
     return first if first is second else Verdict.INCONCLUSIVE
 
 
-def _by_launches(comparison: Comparison, old: Tally, new: Tally) -> None:
+def _by_launches(comparison: Comparison, old: SideCosts, new: SideCosts) -> None:
     risk, thresh = comparison.options.risk, comparison.thresh
     smallest = round(thresh - 1, 12)
     samples = [
@@ -120,7 +120,7 @@ def _by_launches(comparison: Comparison, old: Tally, new: Tally) -> None:
         comparison.verdict = passed(comparison.baseline.total, comparison.candidate.total, thresh)
 
 
-def _doubt_trifles(comparison: Comparison, old: Tally, new: Tally) -> None:
+def _doubt_trifles(comparison: Comparison, old: SideCosts, new: SideCosts) -> None:
     """Withdraw a verdict that rests on a clock tick or a few samples, unless it moves the total."""
     trifle = SMALLEST_CHANGE * max(comparison.baseline.total, comparison.candidate.total)
     for entry in comparison.with_verdict(*_DECIDED):

@@ -11,7 +11,7 @@ from kernlens.profile import Basis, Cost, Site
 _NOTHING = Cost()
 
 
-class Tally:
+class SideCosts:
     def __init__(self, measured: Measured) -> None:
         self.profile, self.metric = measured
         self.basis = self.metric.basis
