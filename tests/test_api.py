@@ -49,6 +49,25 @@ def test_rows_go_straight_into_data_frames(pair, fixtures):
     )
 
 
+def test_polars_takes_a_column_whose_first_value_comes_late(tmp_path):
+    line = "dnnl_verbose,exec,cpu,{},jit:uni,undef,src_f32::blocked:ab:f0 dst_f32::blocked:ab:f0,,,{},{}\n"
+    matmuls = [line.format("matmul", f"{m}x64:64x32", 5) for m in range(1, 150)]
+    (tmp_path / "run.log").write_text("".join(matmuls) + line.format("reorder", "10x100", 0.004))
+
+    frame = polars.DataFrame(kernlens.summarize(kernlens.load(tmp_path / "run.log"), "kernel").rows)
+
+    assert frame["gb_per_s"][-1] == pytest.approx(2)
+    assert frame["calls"].sum() == 150
+
+
+def test_a_path_in_place_of_a_profile_is_refused(pair):
+    for wrong in ("run.log", []):
+        with pytest.raises(kernlens.KernlensError, match=r"kernlens\.load"):
+            kernlens.summarize(wrong)
+    with pytest.raises(kernlens.KernlensError, match=r"kernlens\.load"):
+        kernlens.compare(pair[0], "new.log")
+
+
 def test_a_notebook_gets_a_table_in_which_a_label_stays_text(fixtures):
     result = kernlens.summarize(kernlens.load(fixtures / "onednn/base_a.log", label="<script>"))
 

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from kernlens.render.document import Block
 
 _Path: TypeAlias = str | os.PathLike[str]
+_ROWS_THAT_POLARS_SEES = 100
 
 
 class Result:
@@ -27,10 +28,15 @@ class Result:
 
     @property
     def rows(self) -> list[dict[str, Any]]:
-        """Flat records, ready for `pandas.DataFrame` or `polars.DataFrame`."""
+        """Flat records, ready for `pandas.DataFrame` or `polars.DataFrame`.
+
+        A missing value is None. Polars refuses a column that starts with a hundred of those, so
+        there it is NaN or the empty string.
+        """
         rows = self._data.rows
-        blank = dict.fromkeys(name for row in rows for name in row)
-        return [blank | dict(row) for row in rows]
+        names = dict.fromkeys(name for row in rows for name in row)
+        columns = [_of_one_type([row.get(name) for row in rows]) for name in names]
+        return [dict(zip(names, values, strict=True)) for values in zip(*columns, strict=True)]
 
     def to_dict(self) -> dict[str, Any]:
         """Return what `--format json` prints."""
@@ -53,6 +59,22 @@ class Result:
         texts = [text for profile in self._profiles for text in warnings_of(profile)]
         warnings = [Paragraph([Span(f"warning: {text}", "warn")]) for text in texts]
         return [*warnings, *self._document()]
+
+
+def _of_one_type(column: list[Any]) -> list[Any]:
+    types = {type(value) for value in column if value is not None}
+    if types and all(value is None for value in column[:_ROWS_THAT_POLARS_SEES]):
+        column = [("" if str in types else math.nan) if v is None else v for v in column]
+        types.add(float)
+    if types == {int, float}:
+        return [value if value is None else float(value) for value in column]
+    return column
+
+
+def _checked(*profiles: Profile) -> list[Profile]:
+    if not profiles or not all(isinstance(profile, Profile) for profile in profiles):
+        raise KernlensError("This takes profiles. Get each from kernlens.load(path).")
+    return list(profiles)
 
 
 def load(
@@ -83,8 +105,8 @@ def summarize(
     from kernlens.analysis import summary
     from kernlens.render.summary import blocks
 
-    profiles = [profile] if isinstance(profile, Profile) else list(profile)
-    fields = by.split(",") if isinstance(by, str) else by
+    profiles = _checked(*profile) if isinstance(profile, Iterable) else _checked(profile)
+    fields = by.replace(",", " ").split() if isinstance(by, str) else by
     result = summary.summarize(profiles, summary.SummaryOptions(by=tuple(fields)))
     return Result(result, lambda: blocks(result), profiles)
 
@@ -96,5 +118,6 @@ def compare(baseline: Profile, candidate: Profile, thresh: float = 1.5) -> Resul
 
     if not 1 <= thresh < math.inf:
         raise KernlensError(f"thresh is a ratio of at least 1, such as 1.5, but got {thresh}.")
+    profiles = _checked(baseline, candidate)
     result = analysis.compare(baseline, candidate, analysis.CompareOptions(thresh=thresh))
-    return Result(result, lambda: blocks(result), [baseline, candidate])
+    return Result(result, lambda: blocks(result), profiles)

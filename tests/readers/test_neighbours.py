@@ -76,6 +76,16 @@ Self CPU time total: 10.000ms
     assert "1.5 ms of the 10 ms" in profile.warnings[0]
 
 
+@pytest.mark.parametrize("stump", ["aten::add", "aten::add    0.0...", "aten::add    0.05%"])
+def test_a_table_s_stump_is_not_hidden_by_the_next_row(stump, fixtures, load_text):
+    lines = (fixtures / "cases/torch-profiler-table.log").read_text().splitlines()
+
+    profile = load_text("\n".join([*lines[:5], f"{stump:>50}", *lines[5:]]))
+
+    assert (profile.calls, len(profile.pooled()), profile.losses.count) == (1441, 9, 1)
+    assert "aten::convolution" in {kernel.op for kernel in profile.pooled()}
+
+
 def test_mkl_decimal_commas_and_stumps(load_text):
     profile = load_text(
         "MKL_VERBOSE SDOT(640,0x7ff4,1,0x7fec,1) 1,5ms CNR:OFF Dyn:1 FastMM:1 TID:0  NThr:4\n"
@@ -182,3 +192,22 @@ def test_an_openvino_row_is_lost_only_if_it_is_cut_before_its_time(load_text):
     profile = load_text("\n".join([row, *cuts]))
 
     assert (profile.calls, profile.total_ms, profile.losses.count) == (2, 5, 2)
+
+
+@pytest.mark.parametrize("bar", ["", "|"])
+def test_a_table_with_odd_names_and_a_negative_self_time(bar, load_text):
+    cells = [
+        ("Name", "Self CPU %", "Self CPU", "CPU total", "# of Calls"),
+        ("-" * 20,) * 5,
+        ("x.py(5): <module>", "-10.00%", "-500.000us", "5.000ms", "1"),
+        ("top 10% of it", "80.00%", "4.000ms", "4.000ms", "2"),
+        ("<method  of a>", "30.00%", "1.500ms", "1.500ms", "3"),
+    ]
+
+    profile = load_text("".join(bar + bar.join(f"{c:>22}" for c in row) + "\n" for row in cells))
+
+    assert rows(profile) == [
+        ("x.py(5): <module>", None, None, 1, -0.5),
+        ("top 10% of it", None, None, 2, 4),
+        ("<method  of a>", None, None, 3, 1.5),
+    ]

@@ -14,8 +14,8 @@ _OP = r"[A-Z][A-Z0-9_]{2,40}"
 _LOG_LEVEL = r"(?:INFO|DEBUG|WARN|WARNING|ERROR)\b"
 _LABEL = rf"(?<![A-Za-z_=*-])(?!{_LOG_LEVEL}){_OP}(?=[ (,:])[\w ,=*()]{{0,1000}}"
 _ROW = re.compile(
-    rf"(?P<label>{_LABEL}):\s*(?P<count>\d{{1,15}})\s*x\s*(?P<mean>{NUMBER})\s*(?P<unit>[um]s)"
-    rf"(?:\s*=\s*(?P<total>{NUMBER})\s*us)?(?:\s*\((?P<rate>{NUMBER})\s*GFLOPS/s\))?"
+    rf"(?P<label>{_LABEL})(?::\s*(?P<count>\d{{1,15}})\s*x\s*(?P<mean>{NUMBER})\s*(?P<unit>[um]s)"
+    rf"(?:\s*=\s*(?P<total>{NUMBER})\s*us)?(?:\s*\((?P<rate>{NUMBER})\s*GFLOPS/s\))?)?"
 )
 _STUMP = re.compile(
     rf"{_LABEL}(?::\s*\d+\s*(?:x|[.…]*$)|(?<=[\d=])$)|(?:{_LABEL}:?|{_OP})\s?(?:\.\.\.|…)$"
@@ -55,7 +55,7 @@ class Reader(LogReader):
     def _end_block(self, footer: tuple[int, float] | None = None) -> None:
         """Book the rows so far. An excerpt may lack the header, but then only whole rows count."""
         total_ms = 0.0
-        for line, row in rejoined(self._block, _ROW):
+        for line, row in rejoined(self._block, _find_row):
             if row and (row["unit"] == "us" or self._has_header):
                 total_ms += self._take(row)
             unread = row.string[: row.start()] if row else line.text
@@ -79,6 +79,11 @@ class Reader(LogReader):
         flops = number(row["rate"]) * 1e6 * total_ms / count if row["rate"] and count else None
         self.ledger.add_row(_kernel(" ".join(row["label"].split()), flops, row[0]), total_ms, count)
         return total_ms
+
+
+def _find_row(text: str) -> re.Match[str] | None:
+    # A label alone matches too, or each of its words would be tried as the start of a row.
+    return next((found for found in _ROW.finditer(text) if found["count"]), None)
 
 
 def _kernel(label: str, flops: float | None, line: str) -> Kernel:

@@ -21,7 +21,7 @@ _CALL = re.compile(
 _TIME_AMONG_ARGUMENTS = re.compile(r"\)\s*[\d.,]+$")
 # MKL 2018 has another form for transforms.
 _OLD_FFT = re.compile(
-    rf"MKL_VERBOSE\s*(FFT):[^|]*\|\s*([^|\s]*)\s*\|[^|]*\|()\s*({DURATION})\b(.*)"
+    rf"MKL_VERBOSE\s*(FFT):[^|]*+\|\s*+([^|\s]*+)\s*+\|[^|]*+\|()\s*+({DURATION})\b(.*)"
 )
 _STUMP = re.compile(r"MKL_VERBOSE\s*(?:(?!Intel)[A-Za-z]\w*\(|FFT:|[A-Z][A-Z\d_]*[.…]*\s*$)")
 _BANNER = re.compile(

@@ -1,11 +1,13 @@
 """Rejoins the wrapped rows of a printed table, which have no marker to start them."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 from kernlens.readers.mend import clean, without_progress
+
+FindRow: TypeAlias = Callable[[str], re.Match[str] | None]
 
 _MOST_PIECES = 24
 _LONGEST_ROW = 4000
@@ -27,7 +29,7 @@ def table_line(number: int, raw: str) -> TableLine:
 
 
 def rejoined(
-    lines: Sequence[TableLine], pattern: re.Pattern[str], padding: int = 1
+    lines: Sequence[TableLine], find: FindRow, padding: int = 1
 ) -> Iterator[tuple[TableLine, re.Match[str] | None]]:
     """Yield each row with its first line, and each other line with None.
 
@@ -39,9 +41,7 @@ def rejoined(
     width = max((line.width for line in lines), default=0)
     start = 0
     while start < len(lines):
-        row, used = _longest_row(
-            lines[start : start + _MOST_PIECES], pattern, width - padding, width
-        )
+        row, used = _longest_row(lines[start : start + _MOST_PIECES], find, width - padding, width)
         yield lines[start], row
         start += used
 
@@ -51,17 +51,17 @@ def _full_lines(widths: list[int]) -> int:
 
 
 def _longest_row(
-    lines: Sequence[TableLine], pattern: re.Pattern[str], room: int, width: int
+    lines: Sequence[TableLine], find: FindRow, room: int, width: int
 ) -> tuple[re.Match[str] | None, int]:
     text = lines[0].text
-    row, used = pattern.search(text, 0, _LONGEST_ROW), 1
+    row, used = find(text[:_LONGEST_ROW]), 1
     for count, (left, right) in enumerate(pairwise(lines), 2):
         word = right.text.partition(" ")[0]
         if left.width + len(word) < room or len(text) > _LONGEST_ROW:
             break  # the word would have fitted, so the line was not wrapped
         # A line cut at a column is full. A shorter one was broken at a space, now lost.
         text += " " * (left.width < width) + right.text
-        longer = pattern.search(text, 0, _LONGEST_ROW)
+        longer = find(text[:_LONGEST_ROW])
         if longer is None or (row and longer.end() <= row.end()):
             continue
         if longer.start() >= len(lines[0].text):

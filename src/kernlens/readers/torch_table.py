@@ -14,10 +14,11 @@ _DEVICE = r"(?:CPU|CUDA|XPU|MTIA|HPU|NPU|MPS|PRIVATEUSE1)"
 # Each heading, with its spaces taken out, and the cells under it. The order matters.
 _COLUMNS = {
     r"OverloadName": "(?P<overload>)",
-    rf"(?:Self)?{_DEVICE}(?:total)?%": rf"(?:{NUMBER}%|0(?=\s)|[Nn]a[Nn]%?)",
+    rf"(?:Self)?{_DEVICE}(?:total)?%": rf"(?:-?{NUMBER}%|0(?=\s)|[Nn]a[Nn]%?)",
     rf"(?:Self)?{_DEVICE}Mem": rf"-?{NUMBER}\s?[KMG]?[bB]",
-    r"SelfCPU(?:total)?": rf"(?P<self>{DURATION})",
-    rf"Self{_DEVICE}": rf"(?P<device>{DURATION})",
+    # With with_stack, a Python function's children can outlast it, so its self time is negative.
+    r"SelfCPU(?:total)?": rf"(?P<self>-?{DURATION})",
+    rf"Self{_DEVICE}": rf"(?P<device>-?{DURATION})",
     rf"{_DEVICE}(?:total|timeavg)": DURATION,
     r"#ofCalls|NumberofCalls": r"(?P<calls>\d{1,15})(?![\d.%])",
     r"NodeID": r"-?\d+",
@@ -30,6 +31,7 @@ _HEADER = re.compile("Self CPU|CPU total")
 _HEADINGS = re.compile(r"Name((?:Self|CPU|Overload|#).*)")
 _RULE = re.compile(r"[-=| ]*[-=][-=| ]*")
 _FOOTER = re.compile(rf"Self CPU time total:\s*({DURATION})")
+_NAME = r"^\s*+(?P<name>(?:[^%]|(?<![.,]\d\d)%){0,1000}?[^%\s])(?=\s)"
 _STUMP = re.compile(r"\s*(?:\w+::\w|[^\d\s][^%]*\s[\d.,]+%\s*(?:[\d.…]|$))")
 _HEADER_LINES, _MOST_LINES = 12, 200_000
 _LONGEST_PADDING = 80
@@ -91,10 +93,12 @@ class Reader(LogReader):
         self._tables += 1
         pattern, lines = layout
         total_ms = 0.0
-        for line, row in rejoined(lines, pattern, _LONGEST_PADDING):
+        for line, row in rejoined(lines, pattern.match, _LONGEST_PADDING):
             if row:
                 total_ms += self._take(row)
-            elif _STUMP.match(line.text[:2000]):
+            # A stump that is cut before its first cell joins the next row's name.
+            unread = line.text[:2000] if row is None else _before_name(row)
+            if _STUMP.match(unread):
                 self.ledger.lose(line.number, "its row is cut short")
         if footer_ms and footer_ms - total_ms > _ROUNDING * footer_ms:
             self.ledger.warn_once(
@@ -105,9 +109,9 @@ class Reader(LogReader):
 
     def _take(self, row: re.Match[str]) -> float:
         cells = row.groupdict()
-        # Padding parts the name from its overload, and from other text that came before it.
-        parts = re.split(r"\s{2,}", cells["name"].strip())
-        name = ".".join(parts[-2:]) if "overload" in cells else parts[-1]
+        name = cells["name"].removeprefix(_before_name(row))
+        if "overload" in cells:
+            name = re.sub(r"\s{2,}", ".", name)
         shape = "".join((cells.get("shape") or "").split())
         shape = shape if re.search(r"\d", shape) else ""
         kernel = Kernel(f"{name} {shape}".strip(), op=name, shape=shape or None)
@@ -122,6 +126,13 @@ class Reader(LogReader):
         return time_ms
 
 
+def _before_name(row: re.Match[str]) -> str:
+    """Return other text that came before the name, which its padding parts from it."""
+    if "overload" in row.groupdict():
+        return ""
+    return row["name"].removesuffix(re.split(r"\s{3,}", row["name"])[-1])
+
+
 def _layout(table: list[TableLine], before: str) -> tuple[re.Pattern[str], list[TableLine]] | None:
     """Return the pattern of a row, built from the headings, and the lines under them.
 
@@ -132,9 +143,9 @@ def _layout(table: list[TableLine], before: str) -> tuple[re.Pattern[str], list[
         return None
     heading = table[named[-1]].text
     prefix = Prefix(before or (heading[: _name_at(heading)].rstrip() + " ").lstrip())
-    lines = [
-        line._replace(text=prefix.strip(line.text).replace("|", " ")) for line in table[named[-1] :]
-    ]
+    lines = [line._replace(text=prefix.strip(line.text)) for line in table[named[-1] :]]
+    if "|" in lines[0].text:  # a Markdown table
+        lines = [line._replace(text=line.text.replace("|", " ")) for line in lines]
     ends = (i for i, line in enumerate(lines) if re.search(r"--|\d[%um]", line.text))
     end = next(ends, len(lines))
     headings = _HEADINGS.search("".join("".join(line.text.split()) for line in lines[:end]))
@@ -144,7 +155,7 @@ def _layout(table: list[TableLine], before: str) -> tuple[re.Pattern[str], list[
 
 
 def _name_at(line: str) -> int:
-    found = re.search(r"(?<!Overload )\bName(?=\s|$)", line)
+    found = re.search(r"(?<!Overload )\bName(?=[\s|]|$)", line)
     return found.start() if found else -1
 
 
@@ -155,7 +166,7 @@ def _row_pattern(headings: str) -> re.Pattern[str] | None:
             cells.append(r"\S+\s")
         cells.append(list(_COLUMNS.values())[(found.lastindex or 1) - 1])
         end = found.end()
-    pattern = r"^\s*+(?P<name>[^%]{0,1000}?[^%\s])" + "".join(rf"\s*+{c}" for c in cells if c)
+    pattern = _NAME + "".join(rf"\s*+{c}" for c in cells if c)
     names = re.findall(r"\?P<(\w+)>", pattern)
     if len(set(names)) < len(names) or not {"self", "calls"} <= set(names):
         return None
