@@ -78,3 +78,13 @@ def test_the_negative_counts_of_a_difference_are_ranked_by_size(tmp_path):
     rows = summarize([kernlens.load(tmp_path / "diff")], SummaryOptions(threshold=1)).rows
 
     assert [row["Ir"] for row in rows] == [900, -500, 100, 2]
+
+
+def test_json_says_where_simulation_and_sampling_disagree(fixtures):
+    names = ["cachegrind/v3.27_sim.out", "perf/cnn.txt"]
+    simulated, sampled = (kernlens.load(fixtures / name) for name in names)
+
+    found = summarize([sampled, simulated]).to_dict()["disagreements"]
+
+    assert [item["function"] for item in found] == ["conv_forward", "matvec"]
+    assert summarize([simulated]).to_dict()["disagreements"] == []

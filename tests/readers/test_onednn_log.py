@@ -260,3 +260,11 @@ def test_digits_glued_to_a_time_are_never_part_of_it(ending, expected, load_text
 @pytest.mark.parametrize("separator", ["\t", ";", ", ", '","'])
 def test_a_log_that_went_through_a_spreadsheet(separator, load_text):
     assert totals(load_text((call(1.5) * 30).replace(",", separator))) == (30, 45, 0)
+
+
+@pytest.mark.parametrize("mask", ["", ",msk:f16:1x1x1x384"])
+def test_early_attention_lines_with_and_without_a_mask(mask, load_text):
+    tensors = "query:f16:1x16x384x64,key:f16:1x16x64x384:abdc,val:f16:1x16x384x64"
+    line = f"onednn_verbose,v1,primitive,exec,gpu,sdpa,ocl:micro:any,,{tensors}{mask},0.25\n"
+
+    assert totals(load_text(line * 30)) == (30, 7.5, 0)

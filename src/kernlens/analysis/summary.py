@@ -195,7 +195,21 @@ class Summary:
         return [row for profile in self.profiles for row in profile.flat_rows()]
 
     def to_dict(self) -> dict[str, Any]:
-        return {"schema": 1, "profiles": [profile.to_dict() for profile in self.profiles]}
+        profiles = [profile.to_dict() for profile in self.profiles]
+        return {"schema": 1, "profiles": profiles, "disagreements": self._disagreements()}
+
+    def _disagreements(self) -> list[dict[str, Any]]:
+        """Return where one simulated profile and one sampled profile tell different stories."""
+        simulated, sampled = (
+            [part.profile for part in self.profiles if part.profile.metric.basis is basis]
+            for basis in (Basis.SIMULATED, Basis.SAMPLED)
+        )
+        if not len(simulated) == len(sampled) == 1:
+            return []
+        from kernlens.analysis.disagreement import side_by_side
+
+        both = side_by_side(simulated[0], sampled[0], self.options.selection)
+        return [found._asdict() for found in both.disagreements]
 
 
 def summarize(profiles: Sequence[Profile], options: SummaryOptions | None = None) -> Summary:

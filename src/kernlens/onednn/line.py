@@ -99,6 +99,8 @@ def split_body(
         return _split_by_template(fields, template)
     # 0.x prints neither engine nor attributes, and 1.0 no attributes.
     size = _BODY_FIELDS if not oldest else 7 if fields[0][:3] in ("cpu", "gpu") else 6
+    if len(fields) > 4 and fields[1] == "sdpa" and fields[4].startswith("query:"):
+        size = 7  # 3.7 and 3.8 give each tensor a field, and the mask is optional
     problem = MalformedLine("it ends before its time")
     for body, tail in _readings(fields, size):
         if time := _TIME.match(tail):
