@@ -48,6 +48,8 @@ def test_names_are_demangled_trimmed_and_merged(symbol, name):
     ("symbol", "kind", "op"),
     [
         ("ggml_compute_forward_mul_mat", "kernel", "MUL_MAT"),
+        ("_ZN12_GLOBAL__N_19qconv_i32El", "kernel", "qconv_i32"),
+        ("(anonymous namespace)::ggml_compute_forward_norm_f32(long)", "kernel", "NORM"),
         ("ggml_compute_forward_mul_mat_one_chunk.isra.0", "kernel", "MUL_MAT"),
         ("ggml_compute_forward_mul_mat_id", "kernel", "MUL_MAT_ID"),
         ("ggml_compute_forward_conv_2d_hsw", "kernel", "CONV_2D"),

@@ -51,7 +51,7 @@ _BY_NAME: tuple[tuple[str, Role, str | None], ...] = (
     # ggml
     (r"ggml_compute_forward_(\w+)", Role.OP, "{upper}"),
     (r"ggml::cpu::.*::forward_(mul_mat(?:_id)?)", Role.OP, "{upper}"),
-    (r"ggml_gem[mv]_|llamafile_sgemm|(?:\(anonymous namespace\)::)?tinyBLAS", Role.ROUTINE, "MUL_MAT"),
+    (r"ggml_gem[mv]_|llamafile_sgemm|tinyBLAS", Role.ROUTINE, "MUL_MAT"),
     (r"ggml_backend_blas_(mul_mat|out_prod)", Role.OP, "{upper}"),
     (r"ggml_compute_|ggml_vec_", Role.ROUTINE, None),
     (r"(qconv_i32|qmatmul_i32|roi_align|rel_pos_bias|nms(?=_))", Role.OP, "{exact}"),
@@ -123,6 +123,7 @@ _VARIANT = re.compile(
 
 def judge(name: str, library: str | None) -> Verdict:
     """Classify a demangled name, or failing that the file name of its library."""
+    name = name.removeprefix("(anonymous namespace)::")  # C++'s way to say `static`
     for rules, joined, text in zip(
         (_BY_NAME, _BY_LIBRARY), _joined(), (name, library or ""), strict=True
     ):
