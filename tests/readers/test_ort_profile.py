@@ -78,22 +78,25 @@ def test_loading_and_the_first_run_are_told_apart(fixtures):
 
 
 @pytest.mark.parametrize(
-    ("op", "inputs", "output", "flops"),
+    ("op", "inputs", "output", "flops", "elements"),
     [
-        ("Gemm", [[4, 5]], [4, 6], 240),
-        ("Gemm", [[5, 4], [5, 6]], [4, 6], 240),
-        ("FusedMatMul", [[2, 4, 5], [2, 6, 5]], [2, 4, 6], 480),
-        ("Conv", [[1, 4, 9, 9], [8, 2, 3, 3]], [1, 8, 7, 7], 2 * 8 * 49 * 18),
-        ("Conv", [[1, 4, 9, 9], [8]], [1, 8, 7, 7], None),
-        ("Add", [[4, 5], [4, 5]], [4, 5], None),
+        ("Gemm", [[4, 5]], [4, 6], 240, 74),
+        ("Gemm", [[4, 5], [6]], [4, 6], 240, 74),
+        ("MatMul", [[2, 4, 5]], [2, 4, 6], 480, 118),
+        ("Gemm", [[5, 4], [5, 6]], [4, 6], 240, 74),
+        ("FusedMatMul", [[2, 4, 5], [2, 6, 5]], [2, 4, 6], 480, 148),
+        ("MatMulNBits", [[4, 5]], [4, 6], 240, None),
+        ("Conv", [[1, 4, 9, 9], [8, 2, 3, 3]], [1, 8, 7, 7], 2 * 8 * 49 * 18, 324 + 144 + 392),
+        ("Conv", [[1, 4, 9, 9], [8]], [1, 8, 7, 7], None, None),
+        ("Add", [[4, 5], [4, 5]], [4, 5], None, None),
     ],
 )
-def test_flops(read, op, inputs, output, flops):
+def test_flops_and_bytes(read, op, inputs, output, flops, elements):
     shapes = {"input_type_shape": [{"float": dims} for dims in inputs]}
 
     (kernel,) = read(node("n", op, 0, 1, output_type_shape=[{"float": output}], **shapes)).pooled()
 
-    assert kernel.flops == flops
+    assert (kernel.flops, kernel.bytes_moved) == (flops, elements and 4 * elements)
 
 
 def test_a_loops_body_is_taken_out_of_it_and_fences_are_no_calls(read):

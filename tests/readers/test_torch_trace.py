@@ -86,29 +86,29 @@ def test_live_training_step_agrees_with_the_profilers_table(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("name", "dims", "values", "flops"),
+    ("name", "dims", "values", "flops", "elements"),
     [
-        ("aten::mm", [[4, 5], [5, 6]], [], 240),
-        ("aten::addmm", [[6], [4, 5], [5, 6], [], []], [], 240),
-        ("aten::bmm", [[3, 4, 5], [3, 5, 6]], [], 720),
-        ("aten::mkldnn_convolution", [[1, 4, 9, 9], [4, 1, 3, 3]], ["", "", "", "[1]", "[2]", "[1]", "4"], 1800),
-        ("aten::mkldnn_convolution", [[1, 4, 9, 9], [4, 1, 3, 3]], [], None),
-        ("aten::_slow_conv2d_forward", [[1, 2, 9, 9], [4, 2, 3, 3]], ["", "", "[3, 3]", "", "[2, 2]", "[0, 0]"], 2304),
-        ("aten::convolution_backward", [[1, 4, 4, 4], [1, 2, 9, 9], [4, 2, 3, 3]], [*[""] * 7, "False", "", "1", "[True, True, False]"], 4608),
+        ("aten::mm", [[4, 5], [5, 6]], [], 240, 74),
+        ("aten::addmm", [[6], [4, 5], [5, 6], [], []], [], 240, 74),
+        ("aten::bmm", [[3, 4, 5], [3, 5, 6]], [], 720, 222),
+        ("aten::mkldnn_convolution", [[1, 4, 9, 9], [4, 1, 3, 3]], ["", "", "", "[1]", "[2]", "[1]", "4"], 1800, 324 + 36 + 100),
+        ("aten::mkldnn_convolution", [[1, 4, 9, 9], [4, 1, 3, 3]], [], None, None),
+        ("aten::_slow_conv2d_forward", [[1, 2, 9, 9], [4, 2, 3, 3]], ["", "", "[3, 3]", "", "[2, 2]", "[0, 0]"], 2304, 162 + 72 + 64),
+        ("aten::convolution_backward", [[1, 4, 4, 4], [1, 2, 9, 9], [4, 2, 3, 3]], [*[""] * 7, "False", "", "1", "[True, True, False]"], 4608, 64 + 2 * (162 + 72)),
     ],
 )  # fmt: skip
-def test_flops(tmp_path, name, dims, values, flops):
-    args = {"Input Dims": dims, "Concrete Inputs": values}
+def test_flops_and_bytes(tmp_path, name, dims, values, flops, elements):
+    args = {"Input Dims": dims, "Concrete Inputs": values, "Input type": ["c10::Half", "Scalar"]}
     event = {"ph": "X", "cat": "cpu_op", "name": name, "ts": 0, "dur": 1, "args": args}
 
     (kernel,) = kernlens.load(write(tmp_path, [event])).pooled()
 
-    assert kernel.flops == flops
+    assert (kernel.flops, kernel.bytes_moved) == (flops, elements and 2 * elements)
 
 
 def test_gpu_kernels_are_never_added_to_cpu_time(tmp_path):
     host, stream = {"ph": "X", "pid": 9, "tid": 9}, {"ph": "X", "pid": 0, "tid": "stream 7"}
-    dims = {"Input Dims": [[4, 5], [5, 6]]}
+    dims = {"Input Dims": [[4, 5], [5, 6]], "Input type": ["float", "float"]}
     gemm = "void at::(anonymous namespace)::gemm<float, 4>(float*)"
     events = [
         host | {"cat": "cpu_op", "name": "aten::mm", "ts": 0, "dur": 4000, "args": dims},
@@ -121,10 +121,12 @@ def test_gpu_kernels_are_never_added_to_cpu_time(tmp_path):
     profile = kernlens.load(write(tmp_path, {"traceEvents": events}))
 
     assert by_op(profile) == {"aten::mm": 3, "cudaLaunchKernel": 1}
-    assert not any(kernel.flops for kernel in profile.pooled())
+    assert not any(kernel.flops or kernel.bytes_moved for kernel in profile.pooled())
     (gpu,) = profile.companions
     assert gpu.format == "torch-trace-gpu"
     assert by_op(gpu) == {"at::gemm": 50, "Memcpy DtoH (Device -> Pinned)": 2}
+    alone = kernlens.load(tmp_path / "trace.json", format="torch-trace-gpu")
+    assert (alone.format, by_op(alone), alone.companions) == (gpu.format, by_op(gpu), [])
 
 
 def test_older_exports_are_read(tmp_path):

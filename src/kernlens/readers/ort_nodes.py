@@ -7,7 +7,7 @@ from typing import Any
 from msgspec import Raw, Struct
 
 from kernlens.profile import Kernel
-from kernlens.readers.trace_events import Event, field_value, is_shape, shape_text
+from kernlens.readers.trace_events import Event, element_bytes, field_value, is_shape, shape_text
 from kernlens.readers.trace_timeline import IGNORED, UNKNOWN, Timeline, device_kernel
 
 _TYPES = {
@@ -79,6 +79,8 @@ def _node(name: str, args: Arguments) -> Kernel:
     inputs, outputs = _tensors(args.input_type_shape), _tensors(args.output_type_shape)
     sides = [", ".join(shape_text(d) or "scalar" for _, d in side) for side in (inputs, outputs)]
     types = [_TYPES.get(kind, kind) for kind, _ in inputs + outputs]
+    # Other providers may only launch the work, or run several ops as one.
+    flops = _flops(op, inputs, outputs) if args.provider == "CPUExecutionProvider" else None
     return Kernel(
         key=f"{op} {name} {args.provider} {inputs} {outputs}",
         op=op,
@@ -87,8 +89,8 @@ def _node(name: str, args: Arguments) -> Kernel:
         device="cpu",
         dtype=":".join(types if len(set(types)) > 1 else types[:1]) or None,
         node=name,
-        # Other providers may only launch the work, or run several ops as one.
-        flops=_flops(op, inputs, outputs) if args.provider == "CPUExecutionProvider" else None,
+        flops=flops,
+        bytes_moved=_bytes_moved(op, inputs, outputs[0], flops) if flops else None,
     )
 
 
@@ -98,6 +100,27 @@ def _tensors(raw: Raw) -> list[tuple[str, Any]]:
     if not isinstance(listed, list):
         return []
     return [item for tensor in listed if isinstance(tensor, dict) for item in tensor.items()]
+
+
+def _bytes_moved(
+    op: str, inputs: list[tuple[str, Any]], result: tuple[str, Any], flops: float
+) -> float | None:
+    """Count a node's two factors and its result, once each."""
+    factors = inputs[:2]
+    if op not in _CONVOLUTIONS:
+        if op not in _MAY_TRANSPOSE - {"QGemm"} | {"MatMul"}:
+            return None  # packed weights that are quantised have a type that the profile omits
+        weights = [round(flops / 2 / prod(result[1])), result[1][-1]]
+        # Where a Gemm's weights are packed, its bias comes second.
+        if len(inputs) < 2 or ("Gemm" in op and inputs[1][1] not in (weights, weights[::-1])):
+            factors = [inputs[0], (inputs[0][0], weights)]
+    total = 0.0
+    for kind, dims in (*factors, result):
+        size = element_bytes(_TYPES.get(kind, kind))
+        if size is None or not is_shape(dims):
+            return None
+        total += size * prod(dims)
+    return total
 
 
 def _flops(op: str, inputs: list[tuple[str, Any]], outputs: list[tuple[str, Any]]) -> float | None:

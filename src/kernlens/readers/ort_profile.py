@@ -40,7 +40,8 @@ def read(source: Source, request: Request) -> Profile:
     skipped = _warmup_runs(request, len(runs), source.name)
     since = runs[skipped][0] if skipped else float("-inf")
     host, frames = timeline.host(request.detail, since)
-    profile = as_profile(FORMAT, events, host, timeline.device(request.detail, since))
+    device = timeline.device(request.detail, since)
+    profile = as_profile(FORMAT, request.format, events, host, device)
 
     times = [duration / 1000 for _, duration in runs]
     whole = not events.cut_short and events.count < EVENT_LIMIT
@@ -54,7 +55,8 @@ def read(source: Source, request: Request) -> Profile:
             f"{source.name}: ONNX Runtime stops recording at {EVENT_LIMIT:,} events, so later "
             "runs may be missing and the last one incomplete. Profile fewer runs."
         )
-    profile.warnings += _note_providers(host, source.name)
+    if profile.format == FORMAT:
+        profile.warnings += _note_providers(host, source.name)
     return profile
 
 

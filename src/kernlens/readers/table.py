@@ -29,7 +29,10 @@ FILE_FORMATS = (
     Format("cachegrind", "valgrind", (b"events:",)),
     Format("torch-trace", "torch_trace", (b'"traceEvents"', b'"schemaVersion"', b'"ph"')),
     Format("ort-profile", "ort_profile", (b'"ph"',)),
-    Format("gprofng", "gprofng", (b"Functions sorted by metric",)),
+    # With no hints, these are read only on request: a trace's GPU kernels without its CPU ops.
+    Format("torch-trace-gpu", "torch_trace", ()),
+    Format("ort-profile-gpu", "ort_profile", ()),
+    Format("gprofng", "gprofng", (b"Functions",)),
     Format("perf", "perf", (b"PERFILE2", b":")),
 )
 # These are lines among a program's other output, and can share a file.

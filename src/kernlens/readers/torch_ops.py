@@ -7,7 +7,7 @@ from typing import Any
 from msgspec import Raw, Struct, field
 
 from kernlens.profile import Kernel
-from kernlens.readers.trace_events import Event, field_value, is_shape, shape_text
+from kernlens.readers.trace_events import Event, element_bytes, field_value, is_shape, shape_text
 from kernlens.readers.trace_timeline import IGNORED, UNKNOWN, Timeline, device_kernel
 
 # The capitalised categories are those of PyTorch 1.12 and older.
@@ -112,6 +112,8 @@ def _operator(
     shape = ", ".join(filter(None, map(shape_text, dims)))
     tensors = [_TYPES.get(t, t) for t in map(str, types) if t not in _NOT_TENSORS]
     layouts = [_layout(*pair) for pair in zip(dims, strides, strict=False) if is_shape(pair[0], 1)]
+    flops = _flops(name, dims, values)
+    size = element_bytes(tensors[0]) if len(set(tensors)) == 1 else None
     return Kernel(
         key=f"{name} {dims} {types} {layouts} {values}",
         op=name,
@@ -119,7 +121,8 @@ def _operator(
         device="cpu",
         dtype=_collapsed(tensors),
         layout=_collapsed(layouts) if "" not in layouts else None,
-        flops=_flops(name, dims, values),
+        flops=flops,
+        bytes_moved=size * _elements(name, dims, values, flops) if flops and size else None,
     )
 
 
@@ -163,6 +166,18 @@ def _flops(name: str, dims: list[Any], values: list[Any]) -> float | None:
             passes = wanted[:2].count(True)
             return 2.0 * passes * prod(right if transposed else left) * prod(dims[2][1:]) or None
     return None
+
+
+def _elements(name: str, dims: list[Any], values: list[Any], flops: float) -> float:
+    """Count what an op with `flops` reads and writes: its two factors and its result, once each."""
+    first = _PRODUCTS.get(name, 0)
+    left, right = dims[first : first + 2]
+    if name == "aten::convolution_backward":
+        # Each pass reads two of the three tensors and writes the third; all read the gradient.
+        passes = field_value(str(values[10]).lower().encode())[:2].count(True)
+        return float(prod(left) + passes * (prod(right) + prod(dims[2])))
+    summed = left[-1] if name in _PRODUCTS else prod(right[1:])
+    return float(prod(left) + prod(right) + flops / 2 / summed)
 
 
 def _convolution(image: list[int], weights: list[int], *steps: Any) -> float | None:

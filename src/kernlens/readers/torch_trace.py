@@ -5,7 +5,6 @@ only frame them: their own time is reported as one figure, outside the ops.
 """
 
 import re
-from dataclasses import replace
 
 from kernlens.profile import Detail, Profile
 from kernlens.readers import ort_profile
@@ -29,7 +28,7 @@ def detect(head: bytes) -> bool:
 
 def read(source: Source, request: Request) -> Profile:
     from kernlens.readers.torch_ops import Arguments, Owners
-    from kernlens.readers.trace_timeline import Timeline, as_profile
+    from kernlens.readers.trace_timeline import Timeline, as_profile, without_work
 
     events, timeline = EventStream(source, Arguments), Timeline(source.name)
     owners = Owners(timeline, name_frames=Detail.STACKS in request.detail)
@@ -37,10 +36,10 @@ def read(source: Source, request: Request) -> Profile:
     if owners.saw_device or re.search(rb'"deviceProperties"\s*:\s*\[\s*\{', source.head):
         # An op may only have launched its work, so its time says nothing of its speed.
         timeline.owners = {
-            owner if isinstance(owner, str) else replace(owner, flops=None): number
+            owner if isinstance(owner, str) else without_work(owner): number
             for owner, number in timeline.owners.items()
         }
     host, frames = timeline.host(request.detail)
     if outside := sum(frames.values()):
         host.facts["outside the ops"] = f"{outside:,.3f} ms in annotated ranges and Python"
-    return as_profile(FORMAT, events, host, timeline.device(request.detail))
+    return as_profile(FORMAT, request.format, events, host, timeline.device(request.detail))

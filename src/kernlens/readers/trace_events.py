@@ -71,6 +71,12 @@ def shape_text(dims: Any) -> str:
     return f"[{', '.join(shown)}{f', {rest} more' * bool(rest)}]"
 
 
+def element_bytes(dtype: str) -> float | None:
+    """Return the size of a type such as f32 or u4."""
+    found = re.fullmatch(r"(?:b?f|[su])(4|8|16|32|64)", dtype)
+    return int(found[1]) / 8 if found else None
+
+
 def is_shape(dims: Any, least_rank: int = 0) -> bool:
     """Say whether it is safe to compute with some dimensions from a file."""
     return (

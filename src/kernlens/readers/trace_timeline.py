@@ -187,7 +187,7 @@ class Timeline:
                 frames[owner] = cost.total
                 continue
             if owner.flops and cost.total < spans[number] / 2:
-                owner = replace(owner, flops=None)  # an inner op did the arithmetic
+                owner = without_work(owner)  # an inner op did the arithmetic
             kernels[number] = owner
             launch.costs[EXEC_TIME][owner] = cost
         if Detail.CALLS in detail:
@@ -230,11 +230,19 @@ class Timeline:
         return totals
 
 
-def as_profile(format: str, events: EventStream[Any], host: Launch, device: Launch) -> Profile:
-    """An accelerator runs beside the CPU, so its kernels are a profile of their own."""
+def as_profile(
+    format: str, asked: str | None, events: EventStream[Any], host: Launch, device: Launch
+) -> Profile:
+    """An accelerator runs beside the CPU, so its kernels are a profile of their own.
+
+    `asked` is the format that the user named, which can be that profile's.
+    """
+    launches = {format: host, f"{format}-{DEVICE}": device}
+    if asked == f"{format}-{DEVICE}":
+        format, launches = asked, {asked: device}
     parts = [
         Profile("", name, [EXEC_TIME], [launch])
-        for name, launch in ((format, host), (f"{format}-gpu", device))
+        for name, launch in launches.items()
         if launch.costs.get(EXEC_TIME)
     ]
     if not parts:
@@ -256,6 +264,10 @@ def device_kernel(name: str, grid: list[Any], block: list[Any]) -> Kernel:
     shape = f"grid {shape_text(grid)} block {shape_text(block)}" if grid else None
     impl = name if name != op else None
     return Kernel(f"{DEVICE} {name} {shape}", op, shape=shape, impl=impl, device=DEVICE)
+
+
+def without_work(kernel: Kernel) -> Kernel:
+    return replace(kernel, flops=None, bytes_moved=None)
 
 
 def _on_device(owner: Owner) -> bool:
