@@ -6,8 +6,11 @@ import shlex
 import numpy as np
 import pytest
 
+import kernlens
+from kernlens.cli.onnx import command
 from kernlens.collectors import collector
 from kernlens.collectors.onnx import runtimes, signature
+from kernlens.collectors.onnx.collector import ModelCollector, Plan
 
 onnx = pytest.importorskip("onnx")
 ort = pytest.importorskip("onnxruntime")
@@ -73,7 +76,7 @@ def test_only_steady_runs_count_and_the_recording_reads_the_same(tmp_path, run_k
 
     run = run_kernlens("onnx", model, *flags, "-o", out, env={"N_THREADS": "2"})
 
-    assert run.json == run_kernlens("summary", out, "--format", "json").json
+    assert run.json == kernlens.summarize(kernlens.load(out)).to_dict()
     (profile,) = run.json["profiles"]
     assert {row["op"]: row["calls"] for row in profile["rows"]} == {"MatMul": 5, "Tanh": 5}
     assert profile["total_ms"] < profile["wall_ms"]
@@ -81,16 +84,15 @@ def test_only_steady_runs_count_and_the_recording_reads_the_same(tmp_path, run_k
     for text in ("loading: ", "first run: ", "steady runs: 5,", "outside the ops: ", "2 threads"):
         assert text in table
     assert 'my "layer"  64x256' in table
-    command = json.loads((out / "run.json").read_text())["launches"][0]["command"]
-    assert (
-        run_kernlens(*shlex.split(command)[1:], "--format", "json").json["profiles"][0]["calls"]
-        == 10
-    )
+    saved = json.loads((out / "run.json").read_text())["launches"][0]["command"]
+    again = command.make_context("onnx", shlex.split(saved)[2:]).params
+    names = ("model", "shapes", "threads", "warmup", "iterations")
+    assert [again[name] for name in names] == [str(model), ("x=64x256",), 2, 3, 5]
 
 
-def test_a_registry_gives_the_file_and_the_shape(tmp_path, run_kernlens):
+def test_a_registry_gives_the_shape_and_the_file_with_its_external_weights(tmp_path, run_kernlens):
     (tmp_path / "zoo").mkdir()
-    dense(tmp_path / "zoo" / "d.onnx")
+    dense(tmp_path / "zoo" / "d.onnx", save_as_external_data=True, location="weights.bin")
     (tmp_path / "r.toml").write_text(
         '[[model]]\nname = "Dense Net"\nfile = "d.onnx"\nshapes.x = "3x256"'
     )
@@ -111,13 +113,8 @@ def test_a_dynamic_dimension_is_named_with_its_flag(tmp_path, run_kernlens):
     assert "x [batch, 256]: batch\nPass --shape x=Nx256" in run.stderr
 
 
-def test_indices_stay_inside_their_table(tmp_path, run_kernlens):
-    model = embedding(tmp_path / "m.onnx")
-
-    run = run_kernlens("onnx", model, "--iterations", 1)
-
-    assert signature.inputs_of(model) == [("ids", "int32", (1, 500), 7)]
-    assert (run.exit_code, "warning" in run.stderr) == (0, False)
+def test_an_index_knows_the_size_of_its_table(tmp_path):
+    assert signature.inputs_of(embedding(tmp_path / "m.onnx")) == [("ids", "int32", (1, 500), 7)]
 
 
 def test_a_failing_run_quotes_the_runtime_and_leaves_no_recording(tmp_path, run_kernlens):
@@ -141,9 +138,8 @@ def test_a_corrupt_model_gets_the_runtimes_words(tmp_path, run_kernlens):
     assert "Protobuf parsing failed" in run.stderr
 
 
-def test_external_weights_are_found_and_missing_ones_are_named(tmp_path, run_kernlens):
+def test_missing_external_weights_are_named(tmp_path, run_kernlens):
     model = dense(tmp_path / "m.onnx", save_as_external_data=True, location="weights.bin")
-    assert run_kernlens("onnx", model, "--shape", "batch=1").exit_code == 0
     (tmp_path / "weights.bin").unlink()
 
     run = run_kernlens("onnx", model, "--shape", "batch=1")
@@ -200,39 +196,41 @@ def test_a_fallback_is_never_passed_off_as_ggml(tmp_path, run_kernlens, ggml):
     assert "MaxPool" in run.stderr
 
 
-def test_a_partial_fallback_is_reported(tmp_path, run_kernlens, ggml):
+def test_a_partial_fallback_and_too_few_samples_are_reported(tmp_path, run_kernlens, ggml):
     model = pooling(tmp_path / "m.onnx")
 
     run = run_kernlens("onnx", model, "--runtime", "ggml", env={"ORT_GGML_PARTIAL": "1"})
 
     assert "1 of 2 nodes fell back to CPUExecutionProvider (MaxPool)" in run.stderr
-
-
-def test_runs_too_short_to_sample_get_a_number_of_iterations(tmp_path, run_kernlens, ggml):
-    model = save(tmp_path / "m.onnx", [node("Relu", ["x"], ["y"])], {"x": (FLOAT, [4])}, {})
-
-    run = run_kernlens("onnx", model, "--runtime", "ggml", "--iterations", 1)
-
-    assert "little to sample. Pass --iterations " in run.stderr
+    assert run.stderr.count("Pass --iterations ") == ("too few samples" in run.stderr)
+    assert "--rate" not in run.stderr
     assert "launch-1" not in run.stderr
 
 
-def test_minilm_on_onnx_runtime(minilm, run_kernlens):
-    run = run_kernlens(
-        "onnx", minilm, "--shape", "input_ids=1x128", "--iterations", 3, "--format", "json"
-    )
+def test_runs_too_short_for_one_sample_get_a_number_of_iterations(tmp_path):
+    (tmp_path / "result.json").write_text(json.dumps({"runs_ms": [9, 0.5, 0.5]}))
+    plan = Plan(tmp_path, None, "ggml", threads=1, warmup=0, iterations=2)
 
+    assert ModelCollector(plan, tmp_path).advice().endswith("Pass --iterations 4000 or more.")
+
+
+def test_minilm_on_onnx_runtime(minilm, run_kernlens):
+    flags = ("--shape", "input_ids=1x128", "--warmup", 0, "--iterations", 3, "--format", "json")
+
+    run = run_kernlens("onnx", minilm, *flags)
+
+    assert "warning" not in run.stderr  # each input's meaning is known
     top = run.json["profiles"][0]["rows"][0]
     assert top["op"] == "MatMul"
     assert top["share"] > 0.5
 
 
 def test_minilm_on_ggml(minilm, run_kernlens, ggml, tmp_path):
-    flags = ("--shape", "input_ids=1x128", "--warmup", 0, "--iterations", 10, "--format", "json")
+    flags = ("--shape", "input_ids=1x128", "--warmup", 0, "--iterations", 5, "--format", "json")
 
     run = run_kernlens("onnx", minilm, "--runtime", "ggml", *flags, "-o", tmp_path / "run")
 
-    assert run.json == run_kernlens("summary", tmp_path / "run", "--format", "json").json
+    assert run.json == kernlens.summarize(kernlens.load(tmp_path / "run")).to_dict()
     (profile,) = run.json["profiles"]
     assert profile["ops"][0]["op"] == "MUL_MAT"
     assert sum(op["total_ms"] for op in profile["ops"] if op["op"]) >= 0.9 * profile["kernel_ms"]

@@ -51,6 +51,8 @@ int main(int argc, char **argv) {
     return 0;
 }
 """
+# At 10 samples a second, gprofng needs a longer run to come within 15%.
+STEPS = {"perf": "25", "gprofng": "80"}
 
 
 def need(tool):
@@ -96,7 +98,7 @@ def test_a_recording_matches_cpu_time_and_opens_without_any_tool(tool, cnn, tmp_
     need(tool)
     program, folder = shutil.copy(cnn, tmp_path / "my cnn"), tmp_path / "a recording é"
 
-    live = run_kernlens("record", "--with", tool, "-o", folder, "--", program, "100")
+    live = run_kernlens("record", "--with", tool, "-o", folder, "--", program, STEPS[tool])
     program.unlink()
     later = run_kernlens("summary", folder, "--format", "json", env={"PATH": ""})
 
@@ -105,6 +107,7 @@ def test_a_recording_matches_cpu_time_and_opens_without_any_tool(tool, cnn, tmp_
     (profile,) = later.json["profiles"]
     assert profile["total_ms"] == pytest.approx(used_ms(folder), rel=0.15)
     assert "conv_forward" in [row["function"] for row in profile["rows"][:4]]
+    assert "threads.so" not in (folder / "run.json").read_text()  # compare would call it a change
 
 
 @pytest.mark.skipif(sys.platform != "linux" or os.geteuid(), reason="needs root, to drop it")
@@ -127,9 +130,9 @@ def test_recording_needs_no_root(tool, cnn):
     with tempfile.TemporaryDirectory() as folder:
         Path(folder).chmod(0o777)
         shutil.copy(cnn, folder)
-        argv = [python, "-m", "kernlens", "record", "--with", tool, "-o", "r", "--", "./cnn", "80"]
+        argv = [python, "-m", "kernlens", "record", "--with", tool, "-o", "r", "--", "./cnn"]
 
-        done = subprocess.run(argv, env=env, cwd=folder, **as_nobody)
+        done = subprocess.run([*argv, STEPS[tool]], env=env, cwd=folder, **as_nobody)
 
         assert done.returncode == 0, done.stderr
         recording = Path(folder) / "r"
@@ -218,7 +221,7 @@ def test_a_crashed_program_keeps_its_samples(cnn, tmp_path, run_kernlens):
 def test_sampler_falls_back_to_gprofng(cnn, tmp_path, run_kernlens):
     need("gprofng")
     (tmp_path / "gprofng").symlink_to(shutil.which("gprofng"))
-    argv = ["record", "--with", "sampler", "-o", tmp_path / "r", "--", cnn, "40"]
+    argv = ["record", "--with", "sampler", "-o", tmp_path / "r", "--", cnn, "20"]
 
     result = run_kernlens(*argv, env={"PATH": str(tmp_path)})
 

@@ -95,6 +95,8 @@ def test_the_tree_splits_a_helper_among_its_ops(read):
         lambda line: " ".join(line.split()),
         lambda line: re.sub(r"(?<=\d)\.(?=\d*\s)", ",", line),
         html.escape,
+        lambda line: line.replace(" ", "\xa0"),
+        lambda line: html.escape(line).replace(" ", "&nbsp;"),
     ],
 )
 def test_pasting_changes_no_cost(paste, read, minilm):
@@ -159,3 +161,9 @@ def test_any_damage_gives_a_result_or_a_message(read, data):
         assert "input" in str(error)
     else:
         assert all(cost.total > 0 for cost in profile.pooled().values())
+
+
+def test_too_few_samples_of_a_model_ask_for_iterations(read):
+    (warning,) = read(WITH_TREE, recorded={"details": {"iterations": 20}}).warnings
+
+    assert warning.endswith("within 10 points. Pass --iterations 400 or more.")

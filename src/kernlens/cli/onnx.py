@@ -129,9 +129,12 @@ def command(
             recorder.launch()
         except LaunchFailed as failed:
             raise KernlensError(collector.failure(failed.outcome)) from failed
-        if advice := collector.advice():
-            output.warn(advice)
-        profile = _read(recording, label_of(str(out)) if out else found.name, kept=bool(out))
+        try:
+            profile = _read(recording, label_of(str(out)) if out else found.name, kept=bool(out))
+        except KernlensError:
+            if advice := collector.advice():
+                output.warn(advice)
+            raise
     warn_about([profile])
     summary.show([profile], output_format, SummaryOptions(top=top))
 

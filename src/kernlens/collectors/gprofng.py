@@ -13,6 +13,7 @@ from importlib import resources
 from pathlib import Path
 
 from kernlens import process
+from kernlens.collectors import environment
 from kernlens.collectors.base import Options, Probe
 from kernlens.collectors.job import Job
 from kernlens.collectors.window import Window, apply_window, epoch_offset_ms
@@ -65,6 +66,8 @@ class Gprofng:
             experiment = Path(scratch) / "run.er"
             command = _following_threads(_as_binary(job.command), Path(scratch))
             outcome = job.run(command.under(*_collect(interval, experiment), *job.options.tool_arg))
+            # Our preloaded library has a new path each time, which `compare` would call a change.
+            entry.environment = environment.relevant(job.command.environment())
             if not (experiment / "log.xml").is_file():
                 raise KernlensError(
                     "gprofng recorded nothing. It can't follow a statically linked program; "

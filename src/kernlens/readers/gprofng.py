@@ -19,6 +19,7 @@ from kernlens.readers.source import Source
 UNDERCOUNT = "gprofng can lose 90% of the time at any rate but `-p lo`, and can miss threads."
 
 _TITLE = "Functions sorted by metric"
+_MAYBE_TITLE = re.compile(rb"Functions.{1,40}metric")
 _TOTAL = "<Total>"
 _NUMBERS = re.compile(r"(?:\s*\d{1,20}(?:[.,]\d{0,9})?(?=\s)){1,40}")
 _NUMBER = re.compile(r"\S+")
@@ -41,7 +42,8 @@ class Listing:
 
 
 def detect(head: bytes) -> bool:
-    return _TITLE.encode() in head and b"Total" in head
+    titles = (mend.clean(line.decode(errors="replace")) for line in _MAYBE_TITLE.findall(head))
+    return b"Total" in head and any(_TITLE in title for title in titles)
 
 
 def read(source: Source, request: Request) -> Profile:
@@ -127,7 +129,7 @@ def to_profile(listing: Listing, name: str, request: Request, interval_ms: float
         )
     every = f"every {interval_ms:.3g} ms, " if interval_ms else ""
     launch.facts["sampled"] = f"{every}with{'' if listing.tree else 'out'} stacks"
-    sampled_run.check_count(profile, name, total / (interval_ms or _interval_ms(listing)))
+    sampled_run.check_count(profile, request, name, total / (interval_ms or _interval_ms(listing)))
     return profile
 
 
@@ -143,7 +145,7 @@ def _cause(request: Request) -> str:
 def _unprefixed(lines: Iterable[tuple[int, str]]) -> Iterator[tuple[int, str]]:
     prefix = None
     for number, line in lines:
-        if "\x1b" in line or "&lt;" in line or not line.isascii():
+        if "\x1b" in line or "&lt;" in line or "&nbsp;" in line or not line.isascii():
             line = mend.clean(line)
         if (start := line.find(_TITLE)) >= 0:
             prefix = mend.Prefix(line[:start]) if line[:start].strip() else None

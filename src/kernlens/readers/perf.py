@@ -141,7 +141,7 @@ class _Tally:
             cause = "perf may have lost samples: try a lower --rate, or --call-graph fp."
             sampled_run.check_recorded(profile, self._request, self._whole_ms, cause)
         samples = sum(cost.count for cost in launch.costs[profile.metric].values())
-        sampled_run.check_count(profile, self._name, samples)
+        sampled_run.check_count(profile, self._request, self._name, samples)
 
     def _warnings(self, metric: Metric) -> Iterator[str]:
         if metric.unit == SAMPLES.unit:

@@ -8,6 +8,8 @@ from kernlens.readers.request import Request
 UNACCOUNTED = 0.15
 FEW_SAMPLES = 100
 """With fewer, a share can be off by ten points."""
+ITERATIONS = "iterations"
+"""In a recording's details of the launch, if `kernlens onnx` made it."""
 _CLOCK_TICK_MS = 10
 
 
@@ -66,13 +68,17 @@ def check_total(profile: Profile, sampled_ms: float, used_ms: float, cause: str)
         )
 
 
-def check_count(profile: Profile, name: str, samples: float) -> None:
+def check_count(profile: Profile, request: Request, name: str, samples: float) -> None:
     if samples < FEW_SAMPLES:
-        remedy = "with perf" if profile.format == "gprofng" else "at a higher --rate"
+        finer = "with perf" if profile.format == "gprofng" else "at a higher --rate"
+        remedy = f"Run for longer, or record {finer}."
+        if iterations := detail(request, ITERATIONS):
+            enough = float(f"{2 * FEW_SAMPLES * iterations / max(samples, 1):.1g}")
+            remedy = f"Pass --iterations {enough:.0f} or more."
         what = "samples" if profile.metric == CPU_TIME else f"samples of {profile.metric.name}"
         profile.warnings.append(
             f"{name}: too few {what} to rank by: {samples:.0f}, where {FEW_SAMPLES} give each "
-            f"share to within 10 points. Run for longer, or record {remedy}."
+            f"share to within 10 points. {remedy}"
         )
 
 

@@ -46,7 +46,7 @@ def blocks(summary: ProfileSummary) -> Iterator[Block]:
         yield Paragraph(
             [
                 "No function is a known kernel, so all count as outside the kernels. "
-                "Name yours with --kernel-pattern REGEX."
+                "Name yours with `kernlens summary --kernel-pattern REGEX`."
             ]
         )
 

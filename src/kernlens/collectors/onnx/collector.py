@@ -16,7 +16,7 @@ from kernlens.collectors.onnx import runtimes
 from kernlens.collectors.onnx.inputs import Feed
 from kernlens.errors import KernlensError
 from kernlens.process import Command, Outcome
-from kernlens.readers import ort_profile
+from kernlens.readers import ort_profile, sampled_run
 
 _SAMPLED_MS = 2000
 
@@ -119,6 +119,7 @@ class ModelCollector:
             start, end = self._result().get("window", (None, None))
             return None if start is None else (1000 * start, 1000 * end)
 
+        job.entry.details[sampled_run.ITERATIONS] = self.plan.iterations
         sampler.COLLECTOR.collect(job, window=window)
 
     def _require_steady_runs(self, job: Job) -> None:
@@ -139,7 +140,7 @@ class ModelCollector:
         return f"Cannot profile {self.plan.model}: {words}"
 
     def advice(self) -> str | None:
-        """Say how many runs a sampler needs, if these were too short for one."""
+        """Say how many runs a sampler needs, for when these were too short to get a sample."""
         steady = self._result().get("runs_ms", [])[1 + self.plan.warmup :]
         if self.plan.runtime == "ort" or not 0 < sum(steady) < _SAMPLED_MS / 4:
             return None

@@ -46,4 +46,6 @@ def child_command(*words: str) -> Command:
     # -P keeps the script's folder off the import path. ggml's notes would bury the last words.
     script = str(Path(__file__).with_name("child.py"))
     quiet = {"ORT_GGML_LOG": os.environ.get("ORT_GGML_LOG", "warn")}
+    # Telemetry starts on import, and without a home folder it leaves a file in the current one.
+    quiet["ORT_DISABLE_TELEMETRY"] = "1"
     return Command.of([sys.executable, "-P", script, *words]).with_env(quiet)
