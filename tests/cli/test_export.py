@@ -50,8 +50,10 @@ def test_two_formats_in_one_log_are_never_added(run_kernlens, fixtures):
 
     main = run_kernlens("export", "--to", "folded", stdin=log)
     part = run_kernlens("export", "--to", "folded", "--part", other, stdin=log)
+    astray = run_kernlens("export", "--to", "folded", "--op", "DGEMM", stdin=log)
 
     assert f"--part {other}" in main.stderr
+    assert (astray.exit_code, "--part mkl" in astray.stderr) == (2, True)
     for result, profile in zip((main, part), profiles, strict=True):
         values = [int(line.rpartition(" ")[2]) for line in result.stdout.splitlines()]
         assert sum(values) / 1e6 == pytest.approx(profile["total_ms"])

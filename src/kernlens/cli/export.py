@@ -49,6 +49,13 @@ def command(
     parts = {found.format: found for found in (main, *main.companions)}
     if (profile := parts.get(part or main.format)) is None:
         raise KernlensError(f"--part {part}: {main.label} holds only {' and '.join(parts)}.")
+    if selection and not selection.costs(profile):
+        for name, other in parts.items():
+            if selection.costs(other):
+                raise KernlensError(
+                    f"In {main.label}, only the {name} records match {selection}. "
+                    f"Export them with --part {name}."
+                )
     selection.require_match(profile)
     writer = importlib.import_module(f"kernlens.render.exports.{target}")
     with opened(path) as out:

@@ -72,6 +72,14 @@ def require_integer_range(value: float) -> None:
         )
 
 
+def require_no_negatives(stacks: dict[Stack, float], target: str) -> None:
+    if any(value < 0 for value in stacks.values()):
+        raise KernlensError(
+            f"The input has negative counts, as the output of cg_diff does, and {target} can't "
+            "show them. Use --to pprof or --to parquet."
+        )
+
+
 def notes_on(profile: Profile, selection: Selection) -> list[str]:
     """Say how `stacks_of` differs from what was recorded."""
     notes = []

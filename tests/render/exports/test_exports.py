@@ -188,6 +188,22 @@ def test_time_past_64_bits_is_refused(target, start):
         export(target, profile_of([("op", start, 1e200)]))
 
 
+@pytest.mark.parametrize("target", EXPORTS)
+def test_negative_counts_are_kept_or_refused(target, tmp_path):
+    (tmp_path / "diff").write_text(
+        "cmd: x\nevents: Ir\nfl=a.c\nfn=f\n1 -500\nfn=g\n2 200\nsummary: -300\n"
+    )
+    profile = read(tmp_path, "diff", target)
+
+    if target == "parquet":
+        assert sorted(pl.read_parquet(export(target, profile)[0])["Ir"]) == [-500, 200]
+    elif target == "pprof":
+        assert re.search(r"-500 .* f\n", run_pprof(export(target, profile)[0], tmp_path, "-top"))
+    else:
+        with pytest.raises(kernlens.KernlensError, match="negative counts"):
+            export(target, profile)
+
+
 def test_calls_without_timestamps_are_laid_end_to_end():
     data, notes = export("perfetto", profile_of([("a", math.nan, 2), ("b", math.nan, 0.5)]))
 

@@ -14,8 +14,10 @@ _BEFORE_LAST_NUMBER = re.compile(r"\s(?=\d+(\.\d*)?$)")
 
 
 def write(profile: Profile, selection: Selection, out: BinaryIO) -> list[str]:
+    weights = stacks.stacks_of(profile, selection)
+    stacks.require_no_negatives(weights, "a flame graph")
     lines: dict[str, float] = defaultdict(int)
-    for stack, value in stacks.stacks_of(profile, selection).items():
+    for stack, value in weights.items():
         lines[_BEFORE_LAST_NUMBER.sub("_", ";".join(map(_frame, stack)))] += value
     unit, factor = stacks.integer_unit(profile.metric)
     for line, whole in zip(lines, stacks.rounded(lines.values(), factor), strict=True):

@@ -37,6 +37,7 @@ def write(profile: Profile, selection: Selection, out: BinaryIO) -> list[str]:
         return _write_calls(trace, profile, selection)
     unit, factor = stacks.integer_unit(profile.metric)
     weights = stacks.stacks_of(profile, selection)
+    stacks.require_no_negatives(weights, "a timeline")
     whole = dict(zip(weights, stacks.rounded(weights.values(), factor), strict=True))
     scale = f"; 1 ns stands for 1 {profile.metric.name}" if unit == "count" else ""
     track, frames = track_of_stacks(f"Totals, laid end to end (not a timeline{scale})", whole)
