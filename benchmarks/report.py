@@ -1,7 +1,7 @@
 """Reports and exports a long log, against `summary` of it, and opens the page in Chromium.
 
-The page should hold under 3 MB of data and open within 2 s. Its peer is plotly.js with one
-empty chart, which is the least that such a page can take.
+The page should hold under 3 MB of data and open within 2 s. Its peer is the whole of
+plotly.js with one empty chart.
 
     python benchmarks/report.py LOG [--rounds 3]
 """

@@ -22,6 +22,15 @@ def test_it_says_when_the_page_holds_source(run_kernlens, fixtures):
     assert "holds source code" in result.stderr
 
 
+def test_a_log_beside_its_samples_is_not_a_failed_comparison(run_kernlens, fixtures):
+    inputs = (fixtures / "perf" / name for name in ("resnet_jit.txt.gz", "resnet_jit.onednn.log"))
+
+    result = run_kernlens("report", *inputs, "-o", "-")
+
+    assert result.exit_code == 0
+    assert "Not compared" not in result.stdout + result.stderr
+
+
 def test_a_failure_leaves_the_old_page(run_kernlens, fixtures, tmp_path):
     page = tmp_path / "report.html"
     page.write_text("old")

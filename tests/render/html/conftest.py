@@ -1,5 +1,4 @@
 import shutil
-from contextlib import ExitStack
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
@@ -18,35 +17,57 @@ QUIET = [
 PATIENCE_MS = 90_000
 
 
+# Notes what the page is like in the first frame after its load event.
+WATCHER = """
+window.rowTops = () => [...document.querySelectorAll("#changes .row")].map(
+  (row) => row.getBoundingClientRect().top);
+addEventListener("load", () => requestAnimationFrame(() => {
+  window.atFirst = {plotly: "Plotly" in window, rowTops: rowTops()};
+}));
+"""
+
+
 @pytest.fixture(scope="module")
-def browser():
+def tab():
+    """One tab for all tests, since each new one starts several processes."""
     path = shutil.which("chromium") or shutil.which("chromium-browser")
     if path is None:
         pytest.skip("needs chromium")
     expect.set_options(timeout=PATIENCE_MS)
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path, args=QUIET)
+        # Without a GPU, Chromium emulates one, which costs more than drawing directly.
+        browser = playwright.chromium.launch(executable_path=path, args=[*QUIET, "--disable-gpu"])
+        page = browser.new_page(offline=True, permissions=["clipboard-read", "clipboard-write"])
+        page.set_default_timeout(PATIENCE_MS)
+        page.add_init_script(WATCHER)
+        yield page
+        browser.close()
 
 
 @pytest.fixture
-def open_report(browser, tmp_path, fixtures):
+def open_report(tab, tmp_path, fixtures):
     """Open the page of some profiles. Any console message or request fails the test."""
+    path = tmp_path / "report.html"
     complaints = []
+    listeners = {
+        "console": lambda message: complaints.append(message.text),
+        "pageerror": lambda error: complaints.append(error.message),
+        "request": lambda sent: sent.url == path.as_uri() or complaints.append(sent.url),
+    }
 
-    def open_(*profiles, options=None, **context_options):
+    def open_(*profiles, options=None, scheme="light", width=1100):
         search = SourceSearch(folders=(fixtures / "workloads",))
-        path = tmp_path / "report.html"
         path.write_bytes(html.render(html.analyse(profiles, options or CompareOptions(), search)))
-        context = stack.enter_context(browser.new_context(offline=True, **context_options))
-        context.set_default_timeout(PATIENCE_MS)
-        page = context.new_page()
-        page.on("console", lambda message: complaints.append(message.text))
-        page.on("pageerror", complaints.append)
-        page.on("request", lambda sent: sent.url == path.as_uri() or complaints.append(sent.url))
-        page.goto(path.as_uri())
-        expect(page.locator("[aria-busy]")).to_have_count(0)
-        return page
+        tab.emulate_media(color_scheme=scheme)
+        tab.set_viewport_size({"width": width, "height": 700})
+        tab.goto(path.as_uri())
+        expect(tab.locator("[aria-busy]")).to_have_count(0)
+        return tab
 
-    with ExitStack() as stack:
-        yield open_
+    for event, listener in listeners.items():
+        tab.on(event, listener)
+    yield open_
+    tab.goto("about:blank")
+    for event, listener in listeners.items():
+        tab.remove_listener(event, listener)
     assert complaints == []

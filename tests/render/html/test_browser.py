@@ -12,7 +12,7 @@ from kernlens.profile import EXEC_TIME, Calls, Detail, Kernel, Launch, Profile
 from kernlens.readers.load import load
 from kernlens.readers.request import Request
 
-MARKUP = '</script><!--<img src=x onerror=alert(1)><a href="x">%{y}&amp;'
+MARKUP = '</script><!--<img src=x onerror=alert(1)><a href="x">%{y}&amp;`a`'
 
 
 @pytest.fixture
@@ -43,6 +43,10 @@ def test_pair_opens_with_the_verdict_and_a_waterfall_that_adds_up(open_report, r
     assert [sum(steps), total] == pytest.approx([new.total_ms - old.total_ms] * 2)
     assert plotted(page, "#calls .chart", "name") == ["old", "new"]
     assert plotted(page, "#intensity .chart", "name") == ["old", "new"]
+    expect(page.locator("#waterfall .waterfalllayer .point")).to_have_count(len(steps) + 1)
+    rates = [rate for trace in plotted(page, "#intensity .chart", "y") for rate in trace]
+    low, high = page.locator("#intensity .chart").evaluate("chart => chart.layout.yaxis.range")
+    assert 10**low < min(rates) < max(rates) < 10**high
     page.locator("#changes .opener").first.click()
     expect(page.locator("#changes .more")).to_contain_text("impl: jit:avx2 → jit:sse41")
     expect(page.locator("#changes .more pre")).to_have_count(4)
@@ -50,6 +54,22 @@ def test_pair_opens_with_the_verdict_and_a_waterfall_that_adds_up(open_report, r
     expect(page.locator("#sites .more")).to_contain_text("jit:sse41")
     page.locator("#sites .switch").get_by_text("old").click()
     expect(page.locator("#sites .row").first).to_contain_text("jit:avx2")
+
+
+def test_dark_narrow_page_shows_its_tables_before_the_charts(open_report, read):
+    pair = read("onednn/base_a.log", "old"), read("onednn/train.log", "new")
+
+    page = open_report(*pair, scheme="dark", width=380)
+
+    tops = page.evaluate("rowTops()")
+    assert len(tops) == 12
+    assert page.evaluate("atFirst") == {"plotly": False, "rowTops": tops}
+    page.locator("#changes .opener").first.click()
+    assert page.evaluate("document.documentElement.scrollWidth") == 380
+    expect(page.locator("body")).to_have_css("background-color", "rgb(14, 17, 22)")
+    page.get_by_label("Switch to the light theme").click()
+    expect(page.locator("body")).to_have_css("background-color", "rgb(245, 246, 248)")
+    expect(page.locator("#waterfall .ytick text").first).to_have_css("fill", "rgb(25, 32, 42)")
 
 
 def test_intervals_and_a_third_input(open_report, read):
@@ -65,10 +85,11 @@ def test_intervals_and_a_third_input(open_report, read):
     drawn = [ratio - bars["arrayminus"][0], ratio + bars["array"][0]]
     assert drawn == pytest.approx(expected["interval"])
     expect(page.locator(".verdict")).to_have_count(2)
+    assert plotted(page, "#calls .chart", "name") == ["old", "sse", "busy"]
 
 
 def test_sorting_filtering_and_drilling_to_the_commands(open_report, read, run_kernlens, fixtures):
-    page = open_report(read("onednn/base_a.log"), permissions=["clipboard-read", "clipboard-write"])
+    page = open_report(read("onednn/base_a.log"))
     calls = page.locator("#sites th", has_text="calls")
 
     calls.get_by_role("button").press("Enter")
@@ -144,22 +165,31 @@ def test_text_from_an_input_stays_text(open_report):
         "c => Plotly.Fx.hover(c, [{curveNumber: 0, pointNumber: 0}])"
     )
 
-    for place in ("h1", ".step", ".frames", "#changes .more", ".legendtext", ".hovertext"):
+    for place in (
+        "h1",
+        ".input .note",
+        ".step",
+        ".frames",
+        "#changes .more",
+        ".legendtext",
+        ".hovertext",
+    ):
         expect(page.locator(place).first).to_contain_text(MARKUP)
     expect(page.locator("main img, main a")).to_have_count(0)
     assert "<" not in page.locator("#data").text_content()
 
 
-def test_dark_and_narrow(open_report, read):
-    pair = read("onednn/base_a.log", "old"), read("onednn/train.log", "new")
-    page = open_report(*pair, color_scheme="dark", viewport={"width": 380, "height": 700})
-    page.locator("#changes .opener").first.click()
+def test_two_formats_in_one_log_each_have_a_breakdown(open_report, fixtures, tmp_path):
+    names = ("cases/ggml-vulkan-new.log", "cases/mkl-mixed-units.log")
+    (tmp_path / "two").write_bytes(b"\n".join((fixtures / name).read_bytes() for name in names))
+    profile = kernlens.load(tmp_path / "two")
+    page = open_report(profile)
 
-    assert page.evaluate("document.documentElement.scrollWidth") == 380
-    expect(page.locator("body")).to_have_css("background-color", "rgb(14, 17, 22)")
-    page.get_by_label("Switch to the light theme").click()
-    expect(page.locator("body")).to_have_css("background-color", "rgb(245, 246, 248)")
-    expect(page.locator("#waterfall .ytick text").first).to_have_css("fill", "rgb(25, 32, 42)")
+    expect(page.locator(".verdict")).to_contain_text(f"of the {profile.format} time is in")
+    for part in kernlens.summarize(profile, by=("op",)).to_dict()["profiles"]:
+        page.locator("#breakdown .switch").get_by_text(f"two ({part['format']})").click()
+        expect(page.locator(".step").first).to_contain_text(part["rows"][0]["op"])
+        expect(page.locator(".step").first).to_contain_text(f"{part['rows'][0]['share']:.1%}")
 
 
 @pytest.mark.parametrize(

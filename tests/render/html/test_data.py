@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from kernlens.analysis.comparison import CompareOptions
 from kernlens.analysis.sources import SourceSearch
 from kernlens.profile import EXEC_TIME, Calls, Kernel, Launch, Profile
-from kernlens.render.html import page, thinning, trees
+from kernlens.render.html import assets, page, thinning, trees
 
 
 def data_in(html):
@@ -28,7 +28,7 @@ def test_thinning_keeps_the_ends_and_the_extremes(values, limit):
 
 
 @given(
-    st.dictionaries(st.lists(st.sampled_from("abc"), min_size=1).map(tuple), st.integers(0, 99)),
+    st.dictionaries(st.lists(st.sampled_from("abc"), min_size=1).map(tuple), st.integers(-9, 99)),
     st.integers(1, 30),
 )
 def test_each_node_of_a_cut_tree_keeps_all_the_cost_under_it(stacks, limit):
@@ -42,8 +42,14 @@ def test_each_node_of_a_cut_tree_keeps_all_the_cost_under_it(stacks, limit):
         assert total == sum(cost for stack, cost in stacks.items() if stack[:depth] == path)
 
 
+def test_only_the_chart_types_in_use_are_set_up():
+    assert re.search(r"\.register\(\[[\w$]+\(\)\]\)", assets.trimmed(assets.plotly()))
+    assert assets.trimmed("x.register([a(),b()])") == "x.register([a(),b()])"
+
+
 def test_four_million_calls_of_many_kernels_stay_small_and_keep_their_spikes():
-    kernels = [Kernel(str(n), "matmul", shape=f"{n}x512:512x512", impl="brg") for n in range(2000)]
+    fusion = "binary_add:f32:2+" * 80
+    kernels = [Kernel(str(n), "matmul", shape=f"{n}x512", fusion=fusion) for n in range(2000)]
     index = np.arange(4_000_000, dtype=np.int32) % len(kernels)
     duration = np.random.default_rng(0).uniform(1, 1.1, len(index))
     spikes = {101: 500.0, 977: 600.0, 1500: 700.0}
@@ -61,4 +67,4 @@ def test_four_million_calls_of_many_kernels_stay_small_and_keep_their_spikes():
     calls = shown["sites"][0]["calls"]
     assert spikes.items() <= set(zip(calls["number"], calls["ms"], strict=True))
     assert shown["breakdown"]["nodes"][0][2] == pytest.approx(duration.sum())
-    assert "The other 1,000 hold" in shown["left_out"]
+    assert f"The other {2000 - len(shown['sites']):,} hold" in shown["left_out"]

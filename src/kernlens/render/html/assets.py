@@ -6,6 +6,7 @@ import hashlib
 import importlib.util
 import json
 import math
+import re
 from collections.abc import Iterable
 from importlib import resources
 from pathlib import Path
@@ -20,6 +21,9 @@ _SCRIPTS = (
     *("difference", "breakdown", "sites", "calls", "intensity", "flame", "source", "main"),
 )
 _NOT_MARKUP = str.maketrans({"<": "\\u003c", ">": "\\u003e", "&": "\\u0026"})
+_EVERY_CHART_TYPE = re.compile(r"\.register\(\[((?:[\w$]+\(\),){20,}[\w$]+\(\))\]\)")
+# The module that holds the waterfall's code is followed by the one that gets registered.
+_WATERFALL = re.compile(r'moduleType:"trace",name:"waterfall",[^;]+;var ([\w$]+)=')
 
 
 def styles() -> str:
@@ -37,6 +41,18 @@ def plotly() -> str:
     if not path or not path.is_file():
         raise KernlensError("The report draws with plotly.js. Run `pip install plotly`.")
     return path.read_text(encoding="utf-8")
+
+
+def trimmed(bundle: str) -> str:
+    """Make plotly.js set up only scatter, which is built in, and waterfall.
+
+    The other chart types, maps and WebGL among them, are over half of its start-up time. A bundle
+    that is laid out in another way is left whole.
+    """
+    types, waterfall = _EVERY_CHART_TYPE.search(bundle), _WATERFALL.search(bundle)
+    if not (types and waterfall and f"{waterfall[1]}()" in types[1].split(",")):
+        return bundle
+    return f"{bundle[: types.start(1)]}{waterfall[1]}(){bundle[types.end(1) :]}"
 
 
 def packed(source: str) -> str:

@@ -35,6 +35,7 @@ def template(ids: Container[str]) -> Template:
         "events": _events,
         "isinstance": isinstance,
         "numbers": numbers,
+        "shares_mean_something": _shares_mean_something,
         "unclassified": UNCLASSIFIED,
         "warnings_of": warnings_of,
     }
@@ -52,6 +53,11 @@ def _events(summary: ProfileSummary) -> document.Table | None:
     if summary.metric.basis is not Basis.SIMULATED:
         return None
     return next(block for block in simulated.blocks(summary) if isinstance(block, document.Table))
+
+
+def _shares_mean_something(summary: ProfileSummary) -> bool:
+    """They don't in a cg_diff file, whose gains and losses cancel."""
+    return summary.whole > 0 and all(row.totals[summary.metric] >= 0 for row in summary.all_rows)
 
 
 def _prose(text: str, ids: Container[str]) -> Markup:

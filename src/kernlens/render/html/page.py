@@ -11,15 +11,20 @@ from kernlens.analysis.comparison import CompareOptions, Comparison, Side
 from kernlens.analysis.sources import SourceSearch
 from kernlens.analysis.summary import ProfileSummary, SummaryOptions, summarize
 from kernlens.errors import KernlensError
-from kernlens.profile import Basis, Kernel, Profile
+from kernlens.profile import Basis, Function, Kernel, Profile
 from kernlens.render import simulated
 from kernlens.render.document import Block
 from kernlens.render.html import assets, difference, markup, sites, source, thinning, trees
 
-# These bound the page's data, whatever the size of the inputs. The inputs share them.
+# The inputs share the rows and the points. Long names can still make the data too large for its
+# target, and then a smaller part of each bound is tried.
 _ROWS = 1_000
 _POINTS = 60_000
 _FEWEST_ROWS = 100
+_BREAKDOWN_NODES = 4_000
+_FLAME_NODES = 20_000
+_DATA_BYTES = 2_500_000
+_PARTS = (1, 0.6, 0.3, 0.1)
 
 
 @dataclass(frozen=True)
@@ -41,6 +46,10 @@ class Report:
         functions = (entry for found in self.annotations if found for entry in found.functions)
         return any(listing.source.path for entry in functions for listing in entry.listings)
 
+    @property
+    def inputs(self) -> list[str]:
+        return [summary.profile.label for summary in self.summaries if not summary.companion]
+
     def position(self, side: Side) -> int:
         names = [(summary.profile.label, summary.profile.format) for summary in self.summaries]
         return names.index((side.label, side.format))
@@ -57,6 +66,8 @@ def analyse(profiles: Sequence[Profile], options: CompareOptions, search: Source
         return Report(summaries, annotations, [], [], list(beside), options)
     comparisons, refusals = [], []
     for candidate in profiles[1:]:
+        if _names_samples(profiles[0], candidate) or _names_samples(candidate, profiles[0]):
+            continue
         try:
             comparisons.append(compare(profiles[0], candidate, options))
         except KernlensError as refusal:
@@ -64,16 +75,20 @@ def analyse(profiles: Sequence[Profile], options: CompareOptions, search: Source
     return Report(summaries, annotations, comparisons, refusals, [], options)
 
 
+def _names_samples(log: Profile, samples: Profile) -> bool:
+    """Tell whether a log was given to put shapes on the samples of its run, and not to compare."""
+    logged = log.pooled()
+    return any(isinstance(site, Function) and site.kernel in logged for site in samples.pooled())
+
+
 def render(report: Report) -> bytes:
-    rows = report.options.top or max(_ROWS // len(report.summaries), _FEWEST_ROWS)
-    profiles = [_profile(report, position, rows) for position in range(len(report.summaries))]
-    comparisons = [
-        {"baseline": report.position(found.baseline), "candidate": report.position(found.candidate)}
-        | difference.data_of(found, rows)
-        for found in report.comparisons
-    ]
+    for part in _PARTS:
+        profiles, comparisons = _contents(report, part)
+        data = assets.embedded_json({"profiles": profiles, "comparisons": comparisons})
+        if len(data) <= _DATA_BYTES or report.options.top:
+            break
     charted = comparisons or any(s["calls"] or s["intensity"] for p in profiles for s in p["sites"])
-    plotly = assets.plotly() if charted else ""
+    plotly = assets.trimmed(assets.plotly()) if charted else ""
     script = assets.script()
     page = markup.template({site["id"] for p in profiles for site in p["sites"]}).render(
         report=report,
@@ -81,25 +96,39 @@ def render(report: Report) -> bytes:
         version=version("kernlens"),
         policy=assets.policy(filter(None, (script, plotly))),
         styles=assets.styles(),
-        data=assets.embedded_json({"profiles": profiles, "comparisons": comparisons}),
+        data=data,
         plotly=plotly and assets.packed(plotly),
         script=script,
     )
     return page.encode(errors="replace")
 
 
-def _profile(report: Report, position: int, limit: int) -> dict[str, Any]:
+def _contents(report: Report, part: float) -> tuple[list[dict[str, Any]], list[dict[str, Any]]]:
+    """Return the data of each profile and of each comparison, within `part` of the bounds."""
+    count = len(report.summaries)
+    rows = report.options.top or max(round(part * _ROWS / count), _FEWEST_ROWS)
+    comparisons = [
+        {"baseline": report.position(found.baseline), "candidate": report.position(found.candidate)}
+        | difference.data_of(found, rows)
+        for found in report.comparisons
+    ]
+    return [_profile(report, position, rows, part) for position in range(count)], comparisons
+
+
+def _profile(report: Report, position: int, limit: int, part: float) -> dict[str, Any]:
     summary = report.summaries[position]
     profile, metric, rows = summary.profile, summary.metric, summary.all_rows[:limit]
     noun = "kernel" if metric.basis is Basis.TIMED else "function"
     table = sites.table(summary, rows)
     totals = {row.site: row.totals[profile.metric] for row in rows if isinstance(row.site, Kernel)}
-    calls = thinning.series_of(profile, totals, _POINTS // len(report.summaries))
+    calls = thinning.series_of(profile, totals, round(part * _POINTS / len(report.summaries)))
     for site, row in zip(table["sites"], rows, strict=True):
         site["calls"] = calls.get(row.site) if isinstance(row.site, Kernel) else None
+    shares_label = summary.companion or profile.companions
     return table | {
-        "label": f"{profile.label} ({profile.format})" if summary.companion else profile.label,
-        "series": position if len(report.summaries) > 1 else 1,
+        "label": f"{profile.label} ({profile.format})" if shares_label else profile.label,
+        # Series 0 is the baseline's grey, which an input alone should not get.
+        "series": report.inputs.index(profile.label) if len(report.inputs) > 1 else 1,
         "peer_group": f"{metric.name} {profile.format * summary.companion}",
         "unit": "ms" if metric.unit == "ms" else metric.name,
         "whole": summary.whole,
@@ -107,8 +136,8 @@ def _profile(report: Report, position: int, limit: int) -> dict[str, Any]:
         "has_calls": bool(calls),
         "left_out": _left_out(summary, limit, noun),
         "levels": trees.LEVELS[metric.basis],
-        "breakdown": trees.breakdown(summary),
-        "flame": trees.flame(summary),
+        "breakdown": trees.breakdown(summary, round(part * _BREAKDOWN_NODES)),
+        "flame": trees.flame(summary, round(part * _FLAME_NODES)),
         "source": source.data_of(report.annotations[position]),
     }
 

@@ -70,9 +70,9 @@ def _columns(summary: ProfileSummary) -> Iterator[_Column]:
     if main.basis is Basis.TIMED:
         costs = profile.pooled()
         yield _Column("calls", "count", lambda row: row.count)
-        yield _Column("min ms", "amount", lambda row: row.site and costs[row.site].best)
-        yield _Column("mean ms", "amount", lambda row: row.site and costs[row.site].mean)
-        yield _Column("max ms", "amount", lambda row: row.site and costs[row.site].worst)
+        yield _Column("min ms", "amount", lambda row: costs[row.site].best if row.site else None)
+        yield _Column("mean ms", "amount", lambda row: costs[row.site].mean if row.site else None)
+        yield _Column("max ms", "amount", lambda row: costs[row.site].worst if row.site else None)
         yield _Column("GFLOP/s", "amount", lambda row: row.rate(profile.metric)[0])
         yield _Column("GB/s", "amount", lambda row: row.rate(profile.metric)[1])
     elif main.basis is Basis.SAMPLED:

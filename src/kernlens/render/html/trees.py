@@ -11,8 +11,6 @@ from kernlens.profile import Basis, Function, Site
 from kernlens.render.describe import prop_kind
 from kernlens.render.stacks import Stack, recorded_stacks
 
-_BREAKDOWN_NODES = 4_000
-_FLAME_NODES = 20_000
 _LONGEST_NAME = 300
 
 UNCLASSIFIED = "overhead: other"
@@ -23,20 +21,20 @@ LEVELS = {
 }
 
 
-def breakdown(summary: ProfileSummary) -> dict[str, Any]:
+def breakdown(summary: ProfileSummary, limit: int) -> dict[str, Any]:
     profile = summary.profile
     totals: dict[Stack, float] = defaultdict(int)
     for site, cost in summary.options.selection.costs(profile, summary.metric).items():
         totals[_levels_of(site, profile.metric.basis)] += profile.per_launch(cost.total)
-    return tree(totals, _BREAKDOWN_NODES)
+    return tree(totals, limit)
 
 
-def flame(summary: ProfileSummary) -> dict[str, Any] | None:
+def flame(summary: ProfileSummary, limit: int) -> dict[str, Any] | None:
     stacks = recorded_stacks(summary.profile, summary.options.selection)
     nests = any(len(stack) > 1 and total for stack, total in stacks.items())
     if not nests or summary.metric != summary.profile.metric:
         return None
-    drawn = tree(stacks, _FLAME_NODES)
+    drawn = tree(stacks, limit)
     return drawn | {"names": [name[:_LONGEST_NAME] for name in drawn["names"]]}
 
 
@@ -45,7 +43,7 @@ def tree(stacks: Mapping[Stack, float], limit: int) -> dict[str, Any]:
 
     Nodes come parents first, then costliest first, as [depth, index into names, total].
     """
-    pending: list[tuple[float, int, Stack, list[Stack]]] = []
+    pending: list[tuple[float, int, float, Stack, list[Stack]]] = []
     serial = itertools.count()
 
     def branch(path: Stack, members: Iterable[Stack]) -> None:
@@ -55,14 +53,15 @@ def tree(stacks: Mapping[Stack, float], limit: int) -> dict[str, Any]:
                 groups[stack[len(path)]].append(stack)
         for name, group in groups.items():
             total = sum(map(stacks.__getitem__, group))
-            heapq.heappush(pending, (-total, next(serial), (*path, name), group))
+            # By size, since the counts in a cg_diff file can be negative.
+            heapq.heappush(pending, (-abs(total), next(serial), total, (*path, name), group))
 
     branch((), stacks)
     children = defaultdict(list)
     for _ in range(limit):
         if pending:
-            negated, _, path, members = heapq.heappop(pending)
-            children[path[:-1]].append((path, -negated))
+            _, _, total, path, members = heapq.heappop(pending)
+            children[path[:-1]].append((path, total))
             branch(path, members)
     names: dict[str, int] = {}
     nodes = []

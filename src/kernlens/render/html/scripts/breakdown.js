@@ -23,7 +23,7 @@ function showBreakdown(profile) {
     });
     return [...steps.values()].sort((a, b) => weight(b) - weight(a));
   }
-  const weight = (step) => Math.max(...step.nodes.map((node) => node?.total ?? 0));
+  const weight = (step) => Math.max(...step.nodes.map((node) => Math.abs(node?.total ?? 0)));
 
   /** A name at the last level ends with an id. */
   function nameAndId({ name }, level) {
@@ -47,7 +47,7 @@ function showBreakdown(profile) {
         "span.measure",
         {},
         peers.length > 1 && make("span.spoken", {}, `${peers[index].label}: `),
-        bar((node?.total ?? 0) / longest, peers[index].series),
+        bar(Math.abs(node?.total ?? 0) / longest, peers[index].series),
         make("span.number", {}, node ? `${format.cost(node.total, unit)} ${unit}` : "–"),
         make("span.number.dim", {}, node && format.percent(node.total / peers[index].whole || 0)),
       ),
@@ -67,7 +67,7 @@ function showBreakdown(profile) {
         (left, step) => left - (step.nodes[index]?.total ?? 0),
         node?.total ?? 0,
       );
-      return total > 1e-9 * node?.total ? { total } : null;
+      return Math.abs(total) > 1e-9 * Math.abs(node?.total) ? { total } : null;
     });
     const others = { nodes: rest };
     const showMore = all.length > steps.length ? () => show(path, 4 * limit, steps.length) : null;

@@ -35,10 +35,13 @@ function withMatches(profile, id) {
   const wanted = report.profiles.map(
     (other) => new Set(other.peer_group === profile.peer_group ? [id] : []),
   );
-  for (const { baseline, candidate, rows } of report.comparisons) {
-    const side = [baseline, candidate].indexOf(report.profiles.indexOf(profile));
-    const row = side >= 0 && rows.find(({ ids }) => ids[side].includes(id));
-    if (row) row.ids[1 - side].forEach((match) => wanted[side ? baseline : candidate].add(match));
+  // One candidate's match in another is found by way of the baseline.
+  for (const side of [1, 0]) {
+    for (const { baseline, candidate, rows } of report.comparisons) {
+      const [from, to] = side ? [candidate, baseline] : [baseline, candidate];
+      const row = rows.find(({ ids }) => ids[side].some((known) => wanted[from].has(known)));
+      row?.ids[1 - side].forEach((match) => wanted[to].add(match));
+    }
   }
   return report.profiles.flatMap((other, index) => {
     const found = other.sites.filter((site) => site.calls && wanted[index].has(site.id));

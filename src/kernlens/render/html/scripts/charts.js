@@ -1,6 +1,7 @@
 // The one door to Plotly: loading it late, its look, and text that it must not interpret.
 
 const figures = new Map();
+const waiting = new Set();
 let plotlyLoaded;
 
 /** Plotly reads a few HTML tags in any text, links among them. Each argument is one line. */
@@ -47,9 +48,12 @@ const resized = new ResizeObserver((entries) => {
 });
 
 async function draw(element) {
+  if (waiting.has(element)) return;
+  waiting.add(element);
   element.setAttribute("aria-busy", "true");
   await (plotlyLoaded ??= loadPlotly());
   await new Promise((resolve) => setTimeout(resolve)); // input gets a turn between charts
+  waiting.delete(element);
   const { figure, onPick } = figures.get(element);
   const width = element.clientWidth;
   if (width) {
@@ -59,10 +63,14 @@ async function draw(element) {
     element.removeAllListeners("plotly_click");
     if (onPick) element.on("plotly_click", ({ points }) => onPick(points[0].customdata));
   }
-  element.removeAttribute("aria-busy");
+  if (!waiting.has(element)) element.removeAttribute("aria-busy");
 }
 
+/** Starting Plotly holds up the page, so the text and the tables get on the screen first. */
 async function loadPlotly() {
+  if (document.readyState !== "complete")
+    await new Promise((resolve) => addEventListener("load", resolve));
+  await new Promise((resolve) => requestAnimationFrame(() => setTimeout(resolve)));
   const binary = atob(find("#plotly").textContent);
   const bytes = new Uint8Array(binary.length);
   for (let at = 0; at < binary.length; at++) bytes[at] = binary.charCodeAt(at);

@@ -14,12 +14,14 @@ function rowHover(row, unit) {
   return chartText(...lines.map((line) => shorten(line ?? "", 70)));
 }
 
+const rowsHeight = (rows) => 64 + 34 * rows.length;
+
 /** Fixed margins keep the rows of the two charts level. */
 function rowLayout(rows, width, labelled = true) {
   const room = Math.round(width / (width > 500 ? 14 : 17));
   const label = (row) => chartText(shorten(row.name, room), shorten(row.about ?? "", room));
   return {
-    height: 64 + 34 * rows.length,
+    height: rowsHeight(rows),
     margin: { l: 12, r: 12, t: 8, b: 56 },
     dragmode: false,
     yaxis: {

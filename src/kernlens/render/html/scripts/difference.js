@@ -80,6 +80,8 @@ function showDifference(comparison) {
 
   const steps = chartedRows(comparison);
   const [left, right] = [find("#waterfall"), find("#ratios")];
+  // With its room kept, a chart that comes late doesn't push the table from under the pointer.
+  left.style.minHeight = right.style.minHeight = `${rowsHeight(steps)}px`;
   chart(left, (width) => waterfall(steps, unit, width), pick);
   chart(right, (width) => ratios(steps, unit, width, left.offsetLeft === right.offsetLeft), pick);
 }

@@ -34,12 +34,21 @@ function showIntensity(profile) {
         },
       };
     });
+    // A tight axis would make a gap of 10% look like "far below".
+    const rates = traces.flatMap(({ y }) => y);
+    const high = Math.max(...rates);
+    const low = Math.min(...rates, high / 4);
+    const margin = (high / low) ** 0.08;
     const layout = {
       height: 400,
       showlegend: peers.length > 1,
       legend: { orientation: "h", x: 0, y: 1.02, yanchor: "bottom", itemsizing: "constant" },
       xaxis: { title: "FLOP per byte (log scale)", ...logAxis(traces.flatMap(({ x }) => x)) },
-      yaxis: { title: "GFLOP/s (log scale)", ...logAxis(traces.flatMap(({ y }) => y)) },
+      yaxis: {
+        title: "GFLOP/s (log scale)",
+        ...logAxis([low, high]),
+        range: [low / margin, high * margin].map(Math.log10),
+      },
     };
     return { traces, layout };
   };

@@ -38,4 +38,6 @@ if (offer("difference", report.comparisons.length)) {
   choice.onchange = () => showDifference(report.comparisons[choice.selectedIndex]);
   choice.onchange();
 }
-selectProfile(report.profiles[report.comparisons[0]?.candidate ?? 0]);
+// A filter such as --op can leave an input with nothing to show.
+const byPreference = [report.profiles[report.comparisons[0]?.candidate ?? 0], ...report.profiles];
+selectProfile(byPreference.find(({ sites }) => sites.length) ?? byPreference[0]);

@@ -5,13 +5,13 @@ function showSites(profile) {
   const title = profile.noun === "kernel" ? "Kernels" : "Functions";
   find("h2", root).textContent = find('nav a[href="#sites"]').textContent = title;
   find("#site-table > .note").textContent = profile.left_out ?? "";
-  const largest = Math.max(...profile.sites.map((site) => site.values[0]));
+  const largest = Math.abs(profile.sites[0]?.values[0]);
   const columns = profile.columns.map(({ style, ...column }, index) => ({
     ...column,
     kind: index < 2 ? "number" : "number.minor",
     value: (site) => site.values[index],
     cell: (site) => [
-      style === "percent" && index === 1 && bar(site.values[0] / largest, profile.series),
+      style === "percent" && index === 1 && bar(Math.abs(site.values[0]) / largest, profile.series),
       format[style](site.values[index]),
     ],
   }));
