@@ -13,6 +13,7 @@ from kernlens.readers.scan import Scan, scan
 
 _OPENING = re.compile(MARKER.pattern.encode() + rb"(?:v\d+,)?")
 _HINT = b"_verbose,"
+_MALLOC_THRESHOLD = 31 << 20
 _UNSURE, _UNCOUNTED = -1, -2
 _NESTED = ("create_nested", "exec:external")
 _MOST_UNCOUNTED_KEYS = 100_000
@@ -20,6 +21,9 @@ _MOST_UNCOUNTED_KEYS = 100_000
 
 class FastPath:
     def __init__(self, reader: Reader) -> None:
+        # Freeing one large block raises glibc's thresholds, so that it then reuses the memory of
+        # each block of the log. Otherwise it hands that back, and a page fault follows for each page.
+        bytes(_MALLOC_THRESHOLD)
         self._reader = reader
         self._tally = reader.ledger.tally = BulkTally(reader.ledger.keep_calls)
         self._slots: dict[bytes, dict[bytes, int]] = {}

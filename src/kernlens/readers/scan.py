@@ -19,7 +19,7 @@ _NEWLINE, _RETURN, _COMMA, _ZERO = b"\n\r,0"
 _TIME_BYTES, _STAMP_BYTES = 16, 24
 _NUMBER = r"^\d+(\.\d+)?(e[-+]\d\d)?$"
 _LONGEST_TIME = 1e12
-_GUESSES = 4
+_GUESSES, _FEW = 8, 200
 _IS_POINT_OR_COMMA = np.isin(np.arange(256), list(b".,"))
 
 
@@ -50,12 +50,10 @@ def scan(block: bytes, opening: re.Pattern[bytes], hint: bytes, read_stamps: boo
     `hint` is a part of every opening. A line with one in its prefix counts as unopened.
     """
     text = _commonest(block, opening)
-    if text is None or len(block) < 2 * max(_STAMP_BYTES, len(text)):
+    if text is None or len(block) < _STAMP_BYTES + 2 * len(text):
         return None
     data = np.frombuffer(block, np.uint8)
-    ends = np.flatnonzero(data == _NEWLINE)
-    if block[-1] != _NEWLINE:
-        ends = np.append(ends, len(block))
+    ends = _line_ends(data)
     starts = np.concatenate([[0], ends + 1])
     ends -= data[ends - 1] == _RETURN
     found = _find(block, text, starts[:-1], ends)
@@ -63,8 +61,7 @@ def scan(block: bytes, opening: re.Pattern[bytes], hint: bytes, read_stamps: boo
     lines = np.flatnonzero(found >= 0)
     begins, finishes = found[lines] + len(text), ends[lines]
 
-    tails = _windows(block, finishes - _TIME_BYTES, _TIME_BYTES)
-    commas = finishes - 1 - (tails[:, ::-1] == _COMMA).argmax(axis=1)
+    commas = _last_commas(block, finishes)
     good = (data[commas] == _COMMA) & (commas > begins) & (finishes >= _TIME_BYTES)
     good &= _digit_at(data, commas + 1) & _digit_at(data, finishes - 1)
     good &= _digit_at(data, finishes - 2) | _IS_POINT_OR_COMMA[data[finishes - 2]]  # not `1e-0`
@@ -103,34 +100,65 @@ def _commonest(block: bytes, opening: re.Pattern[bytes]) -> bytes | None:
     return None
 
 
+def _line_ends(data: NDArray[np.uint8]) -> Positions:
+    """Return where each line ends. Newlines are sparse, so they are sought eight bytes at a time."""
+    marks = np.empty(len(data) + 8 - len(data) % 8, bool)
+    np.equal(data, _NEWLINE, out=marks[: len(data)])
+    marks[len(data) :] = False
+    marks[len(data)] = data[-1] != _NEWLINE
+    words = marks.view(np.uint64)
+    marked = (words != 0).nonzero()[0]
+    within = words[marked].view(bool).nonzero()[0]
+    ends: Positions = (marked[within >> 3] << 3) + (within & 7)
+    return ends
+
+
 def _find(block: bytes, text: bytes, starts: Positions, ends: Positions) -> Positions:
     """Return where `text` is in each line, or -1."""
     found = np.full(len(starts), -1)
-    todo = np.flatnonzero(ends - starts >= len(text))
+    todo = (ends - starts >= len(text)).nonzero()[0]
     # Prefixes mostly have one width, so looking where one line has it settles nearly all.
-    for _ in range(_GUESSES):
-        if not len(todo):
-            return found
-        sample = todo[len(todo) // 2]
-        offset = block.find(text, starts[sample], ends[sample]) - starts[sample]
-        if offset < 0:
-            todo = todo[todo != sample]
-            continue
-        at = starts[todo] + offset
-        hit = _windows(block, at, len(text)).view(f"S{len(text)}").ravel() == text
-        hit &= at + len(text) <= ends[todo]
-        found[todo[hit]] = at[hit]
-        todo = todo[~hit]
-    offsets = _values(pc.find_substring(_slices(block, starts[todo], ends[todo]), text), np.int32)
-    found[todo] = np.where(offsets < 0, -1, starts[todo] + offsets)
+    for guess in range(1, _GUESSES + 1):
+        if len(todo) < _FEW:
+            break
+        sample = todo[len(todo) * guess // (_GUESSES + 1)]
+        if (first := block.find(text, starts[sample], ends[sample])) >= 0:
+            at = starts[todo] + (first - starts[sample])
+            hit = _holds(block, at, text) & (at + len(text) <= ends[todo])
+            found[todo[hit]] = at[hit]
+            todo = todo[~hit]
+    spans = zip(starts[todo].tolist(), ends[todo].tolist(), strict=True)
+    found[todo] = [block.find(text, start, end) for start, end in spans]
     return found
+
+
+def _holds(block: bytes, positions: Positions, text: bytes) -> NDArray[np.bool_]:
+    """Return whether `text`, of eight bytes or more, stands at each position."""
+    size = -(-len(text) // 8) * 8
+    words = _windows(block, positions, size).view(np.uint64)
+    wanted = np.frombuffer(text.ljust(size, b"\0"), np.uint64)
+    mask = np.frombuffer((b"\xff" * len(text)).ljust(size, b"\0"), np.uint64)
+    hit: NDArray[np.bool_] = positions <= len(block) - size
+    for column in range(size // 8):
+        hit &= words[:, column] & mask[column] == wanted[column]
+    return hit
+
+
+def _last_commas(block: bytes, ends: Positions) -> Positions:
+    """Return where the last comma before each end is; any other place if it isn't near."""
+    is_comma = _windows(block, ends - _TIME_BYTES, _TIME_BYTES) == _COMMA
+    bits = np.packbits(is_comma.ravel()).view(">u2")  # the last byte is the lowest bit
+    commas: Positions = ends - 1 - np.bitwise_count((bits - np.uint16(1)) & ~bits)
+    return commas
 
 
 def _reject_stumps(block: bytes, hint: bytes, starts: Positions, found: Positions) -> None:
     """Unset the finds whose prefix is not one: it holds another record, or its stump."""
     lines = np.flatnonzero(found - starts >= len(hint))
+    if not len(lines):
+        return
     prefixes = _slices(block, starts[lines], found[lines])
-    if len(lines) and hint in prefixes.drop_null().buffers()[2].to_pybytes():
+    if hint in prefixes.drop_null().buffers()[2].to_pybytes():
         found[lines[_values(pc.find_substring(prefixes, hint), np.int32) >= 0]] = -1
 
 

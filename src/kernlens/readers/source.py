@@ -74,7 +74,9 @@ class Source:
                     f"{self.name}: it has a line longer than {limits.LINE_BYTES >> 20} MiB, "
                     "which no profiler writes. Is it the right file?"
                 )
-            if end:
+            if end == len(chunk) and not size:
+                yield chunk
+            elif end:
                 yield b"".join([*pending, memoryview(chunk)[:end]])
                 pending, size = [], 0
             pending.append(chunk[end:])
@@ -114,7 +116,7 @@ class Source:
         done = 0
         while not self._request.stop.is_set():
             try:
-                chunk = self._file.read(BLOCK_BYTES)
+                chunk = self._file.read(BLOCK_BYTES + self._rest_of_line(size is not None))
             except OSError as error:
                 raise self._unreadable(error) from error
             if not chunk:
@@ -125,6 +127,16 @@ class Source:
             yield chunk
         if self._request.stop.is_set():
             self.warnings.append(f"{self.name}: interrupted, so this is only what was read so far.")
+
+    def _rest_of_line(self, seekable: bool) -> int:
+        """Return how much to add to the next read so that it ends a line, which saves a copy."""
+        if not seekable:
+            return 0
+        start = self._file.tell()
+        self._file.seek(start + BLOCK_BYTES)
+        rest = self._file.read(1024).find(b"\n") + 1
+        self._file.seek(start)
+        return rest
 
     def _unpacked(self, chunks: Iterator[bytes]) -> Iterator[bytes]:
         start = _take(chunks, 10)
