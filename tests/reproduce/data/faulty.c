@@ -19,6 +19,20 @@ const dnnl_version_t *dnnl_version(void) {
     return fault("version") ? &old : REAL(dnnl_version)();
 }
 
+/* As if the descriptor's structure were another: its fields lie elsewhere, in another form. */
+dnnl_status_t dnnl_memory_desc_query(const_dnnl_memory_desc_t md, dnnl_query_t what, void *result) {
+    static dnnl_dims_t elsewhere;
+    const dnnl_status_t status = REAL(dnnl_memory_desc_query)(md, what, result);
+    if (fault("structure") && what == dnnl_query_strides) *(void **)result = elsewhere;
+    if (fault("structure") && what == dnnl_query_submemory_offset_s64) *(int64_t *)result *= 4;
+    return status;
+}
+
+size_t dnnl_memory_desc_get_size(const_dnnl_memory_desc_t md) {
+    const size_t size = REAL(dnnl_memory_desc_get_size)(md);
+    return fault("structure") ? size + 4 : size;
+}
+
 dnnl_status_t dnnl_primitive_execute(
         const_dnnl_primitive_t primitive, dnnl_stream_t stream, int n, const dnnl_exec_arg_t *args) {
     const dnnl_status_t status = REAL(dnnl_primitive_execute)(primitive, stream, n, args);

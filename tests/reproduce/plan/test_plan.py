@@ -52,6 +52,7 @@ def test_constants_are_those_of_the_headers(prefix):
         ("beta:0", "beta:0 gamma:2", "parameter gamma"),
         (":ab:", ":aB:", "the layout aB does not fit"),
         (":ab:", ":abc:", "the layout abc does not fit"),
+        (":ab::", ":aB8b:16x8:", "blocks overlap"),
         ("f32", "f24", "the type f24"),
         ("blocked:ab:", "sparse:csr:", "is sparse"),
         ("7x33", f"7x{1 << 63}", "too large"),

@@ -127,10 +127,3 @@ BITS = {
     **dict.fromkeys(("f32", "s32"), 32),
     **dict.fromkeys(("f64", "s64"), 64),
 }
-
-# No public call sets these parts of a memory descriptor, yet applications get such descriptors
-# from the library and pass them on. These are their places, in bytes, in its structure.
-OFFSET0_AT = 304
-STRIDES_AT = 320
-EXTRA_AT = (616, 640, 656)
-"""It moves with the version and the build options. The right place changes the buffer's size."""

@@ -1,5 +1,6 @@
 """The parts of a logged primitive, checked and turned into the values of a plan."""
 
+import math
 import re
 from dataclasses import dataclass, field, replace
 
@@ -171,7 +172,25 @@ def described(
     whole = set(blocked) == set(re.sub("[a-z]", "", order).lower())
     if not (fits and whole and len(blocked) <= constants.MAX_DIMS):
         raise Unsupported(f"the layout {tag} does not fit {name}, of {len(dims)} dimensions")
+    if blocks and strides and _overlaps(dims, strides, blocks):
+        raise Unsupported(f"the strides of {name} make its blocks overlap")
     return Tensor(name, dims, dtype, tag if blocks or not strides else None, strides or None)
+
+
+def _overlaps(dims: onednn.Dims, strides: onednn.Dims, blocks: str) -> bool:
+    """The library sizes a buffer by its longest dimension: too little if blocks overlap."""
+    sizes = [(LETTERS.index(x), int(size)) for size, x in re.findall("([0-9]+)([a-z])", blocks)]
+    steps = [
+        -(-dim // math.prod(size for axis, size in sizes if axis == place))
+        for place, dim in enumerate(dims)
+    ]
+    reach = math.prod(size for _, size in sizes)
+    for stride, count in sorted(zip(strides, steps, strict=True)):
+        if count > 1:
+            if stride < reach:
+                return True
+            reach += stride * (count - 1)
+    return False
 
 
 def small(value: int) -> int:

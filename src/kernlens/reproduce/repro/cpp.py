@@ -28,13 +28,7 @@ def files(kernels: Sequence[tuple[str, Plan]], order: Sequence[int]) -> dict[str
             ORDER=_list(map(str, order)),
             KERNELS="\n\n".join(functions),
         ),
-        "harness.hpp": _template(
-            "harness.hpp.in",
-            OFFSET0_AT=str(constants.OFFSET0_AT),
-            STRIDES_AT=str(constants.STRIDES_AT),
-            EXTRA_AT=_list(map(str, constants.EXTRA_AT)),
-            VALUE_PERIOD=str(model.VALUE_PERIOD),
-        ),
+        "harness.hpp": _template("harness.hpp.in", VALUE_PERIOD=str(model.VALUE_PERIOD)),
         "Makefile": _template("Makefile.in"),
     }
 
@@ -117,7 +111,7 @@ def _declarations(plan: Plan) -> Iterator[str]:
                 fields = ", ".join(map(_value, tensor.compensation))
                 yield f"set_compensation({tensor.name}, {fields});"
             if tensor.offset:
-                yield f"swap_offset({tensor.name}, {tensor.offset});"
+                yield f"set_offset({tensor.name}, {tensor.offset});"
     named = [value for value in plan.create.arguments if isinstance(value, model.Dims)]
     if named:
         yield f"const memory::dims {', '.join(d.name + _braces(d.values) for d in named)};"

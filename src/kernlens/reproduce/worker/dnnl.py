@@ -1,7 +1,6 @@
 """oneDNN's C API through ctypes. It knows how to pass each kind of value, and no primitive."""
 
 import ctypes
-import struct
 from collections.abc import Sequence
 from contextlib import ExitStack
 from ctypes import byref, c_char_p, c_float, c_int, c_int64, c_size_t, c_void_p
@@ -9,7 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from kernlens.reproduce.plan import constants, model
-from kernlens.reproduce.plan.model import Call, Compensation, Tensor, Unsupported
+from kernlens.reproduce.plan.model import Call, Tensor, Unsupported
+from kernlens.reproduce.worker.fields import Fields
 
 _ENGINE_KINDS = {"cpu": 1, "gpu": 2}
 _IN_ORDER = 1
@@ -41,6 +41,7 @@ class Dnnl:
         version = get_version().contents
         self.version = f"{version.major}.{version.minor}.{version.patch}"
         self.usable = version.major == 3
+        self.fields = Fields(self.c)
         self._engines: dict[tuple[str, int], tuple[c_void_p, c_void_p]] = {}
         if self.usable:
             self.c.dnnl_primitive_desc_query_md.restype = c_void_p
@@ -118,11 +119,11 @@ class Scope(ExitStack):
         shape = len(tensor.dims), _dims(tensor.dims), dtype
         md = self.make("memory_desc", f"memory_desc_create_with_{how}", *shape, layout)
         if tensor.tag is not None and tensor.strides is not None:
-            _poke(md, constants.STRIDES_AT, struct.pack(f"{len(tensor.dims)}q", *tensor.strides))
+            self.dnnl.fields.set_strides(md, tensor.strides)
         if tensor.compensation:
-            self._compensate(md, tensor.compensation)
+            self.dnnl.fields.set_compensation(md, tensor.compensation)
         if tensor.offset:
-            _poke(md, constants.OFFSET0_AT, struct.pack("q", tensor.offset))
+            self.dnnl.fields.set_offset(md, tensor.offset)
         return md
 
     def argument_descriptor(self, pd: c_void_p, arg: int) -> c_void_p | None:
@@ -152,21 +153,15 @@ class Scope(ExitStack):
 
         The library says 0 for one that starts at an offset, and for one value with strides of 0.
         """
-        saved = _poke(md, constants.OFFSET0_AT, bytes(8))
-        size: int = self.dnnl.c.dnnl_memory_desc_get_size(md)
-        _poke(md, constants.OFFSET0_AT, saved)
-        offset: int = struct.unpack("q", saved)[0]
+        if offset := self.dnnl.fields.offset(md):
+            with self.inner() as scope:
+                start = scope.make("memory_desc", "memory_desc_clone", md)
+                self.dnnl.fields.set_offset(start, 0)
+                size: int = self.dnnl.c.dnnl_memory_desc_get_size(start)
+        else:
+            size = self.dnnl.c.dnnl_memory_desc_get_size(md)
         element = -(-constants.BITS[self.dtype(md)] // 8)
         return max(size, element * all(self.dims(md))) + offset * element
-
-    def _compensate(self, md: c_void_p, compensation: Compensation) -> None:
-        plain_size = self.size(md)
-        for place in constants.EXTRA_AT:
-            saved = _poke(md, place, struct.pack("Qifi", *compensation))
-            if self.size(md) != plain_size:
-                return
-            _poke(md, place, saved)
-        raise Unsupported("this library cannot be given weights with such compensation")
 
     def _apply(self, kind: str, handle: c_void_p, calls: Sequence[Call]) -> None:
         for call in calls:
@@ -198,11 +193,3 @@ class Scope(ExitStack):
 
 def _dims(values: Sequence[int]) -> ctypes.Array[c_int64]:
     return (c_int64 * constants.MAX_DIMS)(*values)
-
-
-def _poke(md: c_void_p, place: int, data: bytes) -> bytes:
-    """Overwrite a part of a descriptor, and return what stood there."""
-    address = (md.value or 0) + place
-    saved = ctypes.string_at(address, len(data))
-    ctypes.memmove(address, data, len(data))
-    return saved
