@@ -53,7 +53,13 @@ class Running:
             self.repeat, self.launches, self.engine, self.check_bounds, self.timeout
         )
         with output.progress("Replaying") as advance:
-            return replay(work, arms, how, advance)
+            result = replay(work, arms, how, advance)
+        if disturbed := sum(found.disturbed for found in result.results):
+            output.warn(
+                f"Threads waited for a core during {disturbed:,} of {len(result.results):,} "
+                "timings, which can be far too long. Stop other work, or lower --threads."
+            )
+        return result
 
 
 @contextmanager

@@ -153,5 +153,5 @@ def _tally(replay: Replay, titles: list[str]) -> Iterator[str | Span]:
     if replay.check_failed:
         yield Span("The check failed.", "bad")
     elif replay.checked_bounds and any(result.status == "ok" for result in replay.results):
-        compared = ", and outputs agree" * (len(titles) > 1)
+        compared = ", and no outputs differ" * (len(titles) > 1)
         yield Span(f"Every kernel that ran stayed within its buffers{compared}.", "good")

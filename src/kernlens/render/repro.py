@@ -140,7 +140,10 @@ def _replayed(case: Case) -> Iterator[Block]:
     yield Heading("Replay")
     launches = counted(case.replay.launches, "launch", "launches")
     checked = ", after a check with guard pages" * case.replay.checked_bounds
-    yield Paragraph([f"On {_machine()}: the median warm call of {launches} each{checked}."])
+    lines = [f"On {_machine()}: the median warm call of {launches} each{checked}."]
+    if any(result.disturbed for result in case.replayed.results):
+        lines.append("The machine was busy: threads waited for a core, so times may be too long.")
+    yield Paragraph(lines)
     rows = [
         Row([setup_words(loaded), amount(result.time_ms), outcome_word(result)], _remarks(result))
         for loaded, result in zip(case.replay.libraries, case.replayed.results, strict=True)

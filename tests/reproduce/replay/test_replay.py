@@ -1,7 +1,12 @@
 import csv
+import os
 
 import pytest
 from replaying import AS_LOGGED, COPY, KINDS, RELU, START, executions, results
+
+from kernlens.onednn.line import parse_line
+from kernlens.profile import Kernel
+from kernlens.reproduce.replay.echo import compare_lines
 
 
 @pytest.fixture
@@ -77,6 +82,42 @@ def test_descriptors_that_no_public_call_makes(replay):
 
     assert result["status"] == "ok"
     assert "src:f32:0:blocked:aBcd8b:1600x200x40x8:f0" in result["verbose"]
+
+
+def test_a_descriptor_of_unknown_structure_is_not_written_to(replay, faulty):
+    reorder = f"{START}reorder,jit:uni,undef,src:f32::blocked:abcd::f0 dst:{{}},,,16x16x5x5,1"
+    targets = (
+        "f32:0:blocked:abcd::f0",
+        "f32::blocked:aBcd8b:1600x200x40x8:f0",
+        "s8::blocked:ABcd2b8a4b::f3:s8m1:sa0.5",
+        "f32::blocked:aBcd8b::f0",
+    )
+    flags = *AS_LOGGED, "--check-bounds"
+
+    run = replay(*map(reorder.format, targets), *flags, lib=faulty, env={"FAULT": "structure"})
+
+    assert run.exit_code == 0
+    assert [result["status"] for result in results(run)] == ["unsupported"] * 3 + ["ok"]
+    assert all("cannot give this library" in result["message"] for result in results(run)[:3])
+
+
+@pytest.mark.parametrize("flag", "po")
+def test_padding_that_was_not_replayed_differs_across_dialects(flag):
+    line = RELU.replace("data:f32:", f"data_f32:{flag}")
+    kernel = Kernel("", "eltwise", line=line, primitive=parse_line(line).primitive)
+
+    assert compare_lines(kernel, RELU) == [("layout", "data:padded", "data:ab")]
+
+
+def test_threads_that_share_a_core_bring_a_warning(replay):
+    allowed = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, [min(allowed)])
+    try:
+        run = replay(RELU.replace("7x33", "2000x3000"), "--threads", 4, "--repeat", 5)
+    finally:
+        os.sched_setaffinity(0, allowed)
+
+    assert "Threads waited for a core during 1 of 1 timings" in run.stderr
 
 
 def test_another_implementation_is_reported(replay):

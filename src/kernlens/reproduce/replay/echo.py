@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 
-from kernlens.onednn import Difference, MalformedLine, differences
+from kernlens.onednn import Difference, MalformedLine, Primitive, differences
 from kernlens.onednn.line import parse_line
 from kernlens.profile import Kernel
 
@@ -31,7 +31,18 @@ def compare_lines(logged: Kernel, replayed: str) -> list[Difference]:
         body = parse_line(logged.line or "").body
     except MalformedLine:  # a fork's line, in a frame of its own
         return []
-    return list(_spelling(body, new.body)) if _dialect(body) == _dialect(new.body) else []
+    if _dialect(body) == _dialect(new.body):
+        return list(_spelling(body, new.body))
+    return list(_lost_padding(logged.primitive, new.primitive))
+
+
+def _lost_padding(logged: Primitive, replayed: Primitive) -> Iterator[Difference]:
+    """A tensor can be padded (`p`), also in front (`o`), in a way that its tag does not imply."""
+    for name in dict.fromkeys(tensor.name for tensor in logged.tensors):
+        old, new = ([t for t in side.tensors if t.name == name] for side in (logged, replayed))
+        for before, after in zip(old, new, strict=False):
+            if set("po") & set(before.properties) - set(after.properties):
+                yield Difference("layout", f"{name}:padded", f"{name}:{after.layout}")
 
 
 def _dialect(body: str) -> int | None:

@@ -33,6 +33,7 @@ class Result:
     time_ms: float | None = None
     best_ms: float | None = None
     launches_ms: list[float] = field(default_factory=list)
+    disturbed: bool = False
     violations: list[Violation] = field(default_factory=list)
     wrong_output: str | None = None
     """How its output departs from another library's."""

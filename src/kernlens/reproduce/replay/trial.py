@@ -189,6 +189,7 @@ def _result(runner: _Runner, row: int, number: int) -> Result:
         time_ms=typical.time_ms,
         best_ms=typical.best_ms,
         launches_ms=[outcome.time_ms for outcome in launches if outcome.time_ms],
+        disturbed=typical.disturbed,
         violations=typical.violations,
         wrong_output=runner.wrong_outputs.get(number),
     )

@@ -78,7 +78,8 @@ class Outcome:
     time_ms: float | None = None
     """The median of the timed calls."""
     best_ms: float | None = None
-    calls: int = 0
+    disturbed: bool = False
+    """Whether its threads waited for cores while it was timed."""
     violations: list[Violation] = field(default_factory=list)
 
 

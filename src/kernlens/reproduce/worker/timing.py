@@ -9,6 +9,7 @@ from kernlens.reproduce.worker.instance import Instance
 from kernlens.reproduce.worker.log import logged_ms
 from kernlens.reproduce.worker.messages import Outcome
 from kernlens.reproduce.worker.session import Session
+from kernlens.reproduce.worker.waiting import Waiting
 
 _WARM_UP_MS = 10
 _BUDGET_MS = 40
@@ -28,6 +29,7 @@ def measure(
         fewest = _FEWEST_CALLS if estimate < _LONG_MS * len(calls) else 1
         repeat = min(max(math.ceil(_BUDGET_MS / estimate), fewest), _MOST_CALLS)
     logged = estimate >= _SHORTEST_LOGGED_MS * len(calls)
+    waiting = Waiting()
     passes = [_logged_pass(session, calls) if logged else None for _ in range(repeat)]
     if all(passes):
         lines = list(zip(*filter(None, passes), strict=True))
@@ -36,13 +38,14 @@ def measure(
     else:
         times = list(map(list, zip(*(_pass(session, calls) for _ in range(repeat)), strict=True)))
         echoes = _logged_pass(session, calls) or []
+    disturbed = waiting.was_long()
     return [
         Outcome(
             number,
             verbose=echoes[place] if echoes else None,
             time_ms=statistics.median_low(column),
             best_ms=min(column),
-            calls=repeat,
+            disturbed=disturbed,
         )
         for place, ((number, _), column) in enumerate(zip(calls, times, strict=True))
     ]
