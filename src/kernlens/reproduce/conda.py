@@ -1,5 +1,7 @@
 """oneDNN builds from conda-forge, through py-rattler: no conda installation is needed."""
 
+import atexit
+import os
 import re
 import shutil
 import sys
@@ -93,6 +95,10 @@ def _run(step: str, work: Callable[[Any], Any]) -> Any:
         ) from error
     try:
         return asyncio.run(work(rattler))
+    except KeyboardInterrupt:
+        # Its threads work on, and one that ends while Python shuts down prints a Rust backtrace.
+        atexit.register(os._exit, 130)
+        raise
     except Exception as error:  # rattler's errors share no base class
         cause = " ".join(str(error).rpartition("Caused by:")[2].split()).rstrip(".")
         raise KernlensError(
