@@ -314,7 +314,8 @@ def test_the_shared_format_is_compared_and_the_other_is_named():
 
     assert comparison.total_ratio == 3
     assert comparison.notes == [
-        "Left out: the onednn records of old (7.0 ms). Only mkl is compared."
+        "Left out: the onednn records of old (7.0 ms). Only mkl is compared; "
+        "`--from onednn` compares those."
     ]
 
 

@@ -221,11 +221,13 @@ def test_a_crashed_program_keeps_its_samples(cnn, tmp_path, run_kernlens):
 def test_sampler_falls_back_to_gprofng(cnn, tmp_path, run_kernlens):
     need("gprofng")
     (tmp_path / "gprofng").symlink_to(shutil.which("gprofng"))
-    argv = ["record", "--with", "sampler", "-o", tmp_path / "r", "--", cnn, "20"]
+    shown = ["--kernel-pattern", "(?P<op>conv|matvec|dense|pool)", "--format=json"]
+    argv = ["record", "--with", "sampler", "-o", tmp_path / "r", *shown, "--", cnn, "40"]
 
     result = run_kernlens(*argv, env={"PATH": str(tmp_path)})
 
     assert "Sampling with gprofng, not perf: not installed" in result.stderr
+    assert result.json["profiles"][0]["kernel_ms"] > 0
     assert kernlens.load(tmp_path / "r").format == "gprofng"
 
 

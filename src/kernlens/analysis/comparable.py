@@ -138,7 +138,8 @@ def _left_out(given: Profile, used: Profile) -> Iterator[str]:
         if part is not used:
             yield (
                 f"Left out: the {part.format} records of {given.label} "
-                f"({part.total_ms or 0:,.1f} ms). Only {used.format} is compared."
+                f"({part.total_ms or 0:,.1f} ms). Only {used.format} is compared; "
+                f"`--from {part.format}` compares those."
             )
 
 

@@ -55,6 +55,7 @@ _DEFAULT_LAUNCHES = 10
 )
 @collecting.force
 @collecting.tool
+@options.kernel_patterns
 @options.selection
 @comparing
 def command(
@@ -65,6 +66,7 @@ def command(
     folder: Path | None,
     force: bool,
     tool: collecting.Tool,
+    kernel_patterns: tuple[re.Pattern[str], ...],
     selection: Selection,
     comparing: Comparing,
 ) -> None:
@@ -84,7 +86,9 @@ def command(
 
     commands = [Command.parse(text) for text in (old, new)]
     delimiter = tool.options.delimiter
-    request = Request(delimiter=delimiter, detail=comparing.detail(delimiter))
+    request = Request(
+        delimiter=delimiter, detail=comparing.detail(delimiter), kernel_patterns=kernel_patterns
+    )
     with _workplace(folder) as root:
         recorders = [
             Recorder(

@@ -77,6 +77,7 @@ _PATH = click.Path(path_type=Path, readable=False)
 )
 @click.option("-o", "--output", "out", type=_PATH, metavar="DIR", help="Keep the recording in DIR.")
 @collecting.force
+@options.kernel_patterns
 @options.top
 @options.output_format
 def command(
@@ -92,6 +93,7 @@ def command(
     iterations: int,
     out: Path | None,
     force: bool,
+    kernel_patterns: tuple[re.Pattern[str], ...],
     top: int | None,
     output_format: str,
 ) -> None:
@@ -130,7 +132,8 @@ def command(
         except LaunchFailed as failed:
             raise KernlensError(collector.failure(failed.outcome)) from failed
         try:
-            profile = _read(recording, label_of(str(out)) if out else found.name, kept=bool(out))
+            label = label_of(str(out)) if out else found.name
+            profile = _read(recording, label, Request(kernel_patterns=kernel_patterns), bool(out))
         except KernlensError:
             if advice := collector.advice():
                 output.warn(advice)
@@ -139,7 +142,7 @@ def command(
     summary.show([profile], output_format, SummaryOptions(top=top))
 
 
-def _read(recording: Path, label: str, *, kept: bool) -> Profile:
+def _read(recording: Path, label: str, request: Request, kept: bool) -> Profile:
     """Read it as `summary` would, but let no message name a file that is about to be deleted."""
 
     def reworded(message: str) -> str:
@@ -147,7 +150,7 @@ def _read(recording: Path, label: str, *, kept: bool) -> Profile:
         return message if kept else re.sub(files, lambda _: label, message)
 
     try:
-        profile = load([str(recording)], label, Request())
+        profile = load([str(recording)], label, request)
     except KernlensError as error:
         raise KernlensError(reworded(str(error))) from error
     profile.warnings = list(map(reworded, profile.warnings))

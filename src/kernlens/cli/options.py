@@ -58,6 +58,14 @@ delimiter = click.option(
     "-d", "--delimiter", metavar="TEXT", help="Drop everything up to the first line with TEXT."
 )
 
+kernel_patterns = click.option(
+    "--kernel-pattern",
+    "kernel_patterns",
+    type=Regex(),
+    multiple=True,
+    help="In a profile of functions, count those that match as kernels too.",
+)
+
 inputs = bundle(
     "inputs",
     Inputs,
@@ -80,13 +88,7 @@ inputs = bundle(
         help=f"Read as {', '.join(FORMAT_NAMES)}. [default: by content]",
     ),
     delimiter=delimiter,
-    kernel_patterns=click.option(
-        "--kernel-pattern",
-        "kernel_patterns",
-        type=Regex(),
-        multiple=True,
-        help="In a profile of functions, count those that match as kernels too.",
-    ),
+    kernel_patterns=kernel_patterns,
 )
 
 selection = bundle(

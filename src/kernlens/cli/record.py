@@ -1,8 +1,10 @@
 import os
+import re
 from pathlib import Path
 
 import click
 
+from kernlens.analysis.summary import SummaryOptions
 from kernlens.cli import collecting, options, output
 from kernlens.cli.inputs import Inputs
 from kernlens.readers.load import STDIN
@@ -28,6 +30,8 @@ from kernlens.readers.request import Request
     help="Run the program N times, so that compare can tell a change from noise. [default: 1]",
 )
 @collecting.tool
+@options.kernel_patterns
+@options.top
 @options.output_format
 @click.argument("words", metavar="-- CMD...", nargs=-1, required=True, type=click.UNPROCESSED)
 def command(
@@ -35,6 +39,8 @@ def command(
     force: bool,
     launches: int,
     tool: collecting.Tool,
+    kernel_patterns: tuple[re.Pattern[str], ...],
+    top: int | None,
     output_format: str,
     words: tuple[str, ...],
 ) -> None:
@@ -73,4 +79,5 @@ def command(
         raise
     output.note(f"Saved in {folder}.")
     path = f"./{folder}" if str(folder) == STDIN else str(folder)
-    show([Inputs((path,), delimiter=delimiter).load_one()], output_format)
+    inputs = Inputs((path,), delimiter=delimiter, kernel_patterns=kernel_patterns)
+    show([inputs.load_one()], output_format, SummaryOptions(top=top))

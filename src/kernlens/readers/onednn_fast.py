@@ -21,8 +21,8 @@ _MOST_UNCOUNTED_KEYS = 100_000
 
 class FastPath:
     def __init__(self, reader: Reader) -> None:
-        # Freeing one large block raises glibc's thresholds, so that it then reuses the memory of
-        # each block of the log. Otherwise it hands that back, and a page fault follows for each page.
+        # Freeing one large allocation raises glibc's thresholds, so that it reuses the memory of
+        # the log's blocks. Otherwise it hands that back, and every page faults again.
         bytes(_MALLOC_THRESHOLD)
         self._reader = reader
         self._tally = reader.ledger.tally = BulkTally(reader.ledger.keep_calls)

@@ -101,7 +101,7 @@ def _commonest(block: bytes, opening: re.Pattern[bytes]) -> bytes | None:
 
 
 def _line_ends(data: NDArray[np.uint8]) -> Positions:
-    """Return where each line ends. Newlines are sparse, so they are sought eight bytes at a time."""
+    """Return where each line ends. Newlines are sparse, so they are sought a word at a time."""
     marks = np.empty(len(data) + 8 - len(data) % 8, bool)
     np.equal(data, _NEWLINE, out=marks[: len(data)])
     marks[len(data) :] = False
