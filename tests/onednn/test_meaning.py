@@ -85,3 +85,18 @@ def test_a_change_is_named(first, second, expected):
 )
 def test_what_changes_nothing_is_not_reported(first, second):
     assert changes(first, second) == []
+
+
+@pytest.mark.parametrize(
+    ("kind", "old", "new", "same"),
+    [
+        ("batch_normalization", "jit:avx2", "bnorm_jit:avx2", True),
+        ("batch_normalization", "jit:sse42", "bnorm_jit:avx2", False),
+        ("lrn", "jit:avx512_common", "lrn_jit:avx512_common", True),
+        ("rnn", "ref:any", "ref", True),
+    ],
+)
+def test_a_renamed_implementation_is_the_same_one(kind, old, new, same):
+    primitive = parse_primitive(KINDS[kind][0])
+
+    assert (not differences(primitive._replace(impl=old), primitive._replace(impl=new))) == same

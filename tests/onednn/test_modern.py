@@ -89,3 +89,39 @@ def test_a_gemm_call_becomes_a_strided_matmul():
 def test_what_no_assumption_can_replace_is_refused(text):
     with pytest.raises(Incomplete, match="the line does not"):
         modern(text)
+
+
+def test_the_fused_relu_of_0_x_is_a_convolution_with_a_post_op():
+    text = (
+        "convolution_relu,jit:avx2,forward_inference,fsrc:nchw fwei:oihw fbia:x fdst:nchw,"
+        "alg:convolution_direct,mb3_ic6oc10_ih9oh7kh3sh1dh0ph0_iw9ow7kw3sw1dw0pw0"
+    )
+    printed, primitive = parse_primitive(text), modern(text).primitive
+
+    assert (str(printed), printed.fusion) == (text, "relu")
+    assert printed.flops == 2 * 3 * 10 * 7 * 7 * 6 * 3 * 3
+    assert (primitive.op, primitive.fusion) == ("convolution", "relu")
+
+
+def test_a_run_time_dimension_that_is_printed_as_a_number():
+    tensors = [old(name, "ab") for name in ("src", "wei", "dst")]
+    text = body("matmul", "undef", tensors, "", f"m{-(2**63)}n7k12", "oscale:0:nan;")
+
+    assert parse_primitive(text).shape == "*x12:12x7"
+    with pytest.raises(Incomplete, match="at run time"):
+        modern(text)
+
+
+def test_the_parts_of_an_old_concat_are_whole_blocks():
+    text = "concat,simple:any,undef,in:f32_nChw8c out:f32_nChw8c,num:3,2x40x5x5"
+
+    assert modern(text).primitive.shape == "2x16x5x5:2x16x5x5:2x8x5x5"
+
+
+@pytest.mark.parametrize(("tag", "mask"), [("ABcd2b8a4b", "s8m1"), ("Abcd16a", "s8m3")])
+def test_sizes_of_1_mean_groups_only_in_a_depthwise_layout(tag, mask):
+    tensors = [old("src", "abcd"), old("dst", tag, "s8", "f1")]
+
+    primitive = modern(body("reorder", "undef", tensors, "", "16x1x1x3")).primitive
+
+    assert primitive.tensors[1].extras == (mask,)

@@ -1,5 +1,5 @@
 import pytest
-from onednn.bodies import DIALECTS, KINDS, conv, matmul
+from onednn.bodies import DIALECTS, KINDS, body, conv, matmul, md
 
 from kernlens.onednn import parse_primitive
 
@@ -43,3 +43,9 @@ def test_flops(text, flops):
 )
 def test_bytes_moved(text, size):
     assert parse_primitive(text).bytes_moved == size
+
+
+def test_a_broadcast_source_is_read_once():
+    tensors = [md("src", "ab", end="0x1:f0"), md("dst", "ab")]
+
+    assert parse_primitive(body("reorder", "undef", tensors, "", "6x9")).bytes_moved == 4 * (9 + 54)

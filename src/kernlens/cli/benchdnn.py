@@ -131,7 +131,7 @@ def _verify(script: Script, benchdnn: Benchdnn, *, show: bool) -> None:
 def _conclude(script: Script, sequence: bool, batch_files: int) -> None:
     kernels = counted(len(script.distinct), "kernel")
     if script.skipped == len(script.distinct):
-        raise KernlensError(f"None of {kernels} can be translated: {script.distinct[0].skipped}.")
+        raise KernlensError(f"No kernel can be translated: {script.distinct[0].skipped}.")
     if script.skipped:
         output.warn(f"{script.skipped:,} of {kernels} skipped. A `# skipped` line says why.")
     if sequence and batch_files > 1:

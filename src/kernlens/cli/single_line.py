@@ -12,6 +12,7 @@ from kernlens.onednn.line import MARKER, parse_line
 from kernlens.profile import Detail, Profile
 
 _FEWEST_COMMAS = 5  # those of a 0.x line without its marker and its time
+_OPENINGS = ("onednn_verbose,exec,", "mkldnn_verbose,exec,", "onednn_verbose,", "mkldnn_verbose,")
 
 
 def is_line(argument: str) -> bool:
@@ -39,7 +40,7 @@ def load_one(inputs: Inputs, detail: Detail = Detail.NONE) -> Profile:
 def _completed(text: str) -> str:
     """Supply the marker or the time, which people leave out, and take a creation as a call."""
     found = MARKER.search(text)
-    starts = [text[found.start() :]] if found else [f"{m}_verbose,exec,{text}" for m in _MARKERS]
+    starts = [text[found.start() :]] if found else [opening + text for opening in _OPENINGS]
     for candidate in (start.strip() + end for start in starts for end in ("", ",0")):
         try:
             line = parse_line(candidate)
@@ -48,6 +49,3 @@ def _completed(text: str) -> str:
         if line.primitive and "\n" not in candidate:
             return line.text.replace(f",{line.operation},", ",exec,", 1)
     return text
-
-
-_MARKERS = ("onednn", "mkldnn")

@@ -70,7 +70,7 @@ def differences(baseline: Primitive, candidate: Primitive) -> list[Difference]:
         "device": _unequal(a.engine.removesuffix(":0"), b.engine.removesuffix(":0")),
         "prop_kind": _unequal(a.prop_kind, b.prop_kind),
         "shape": (a.shape, b.shape) if _shapes_differ(a, b) else None,
-        "impl": _unequal(_impl(a.impl), _impl(b.impl)) and (a.impl, b.impl),
+        "impl": _unequal(_impl(a), _impl(b)) and (a.impl, b.impl),
         "dtype": _tensor_changes(pairs, _dtypes),
         "layout": _tensor_changes(pairs, _layouts),
         "fusion": _fusion(a, b),
@@ -84,10 +84,13 @@ def _unequal(a: str | None, b: str | None) -> tuple[str, str] | None:
     return None if a is None or b is None or a == b else (a, b)
 
 
-def _impl(name: str) -> str | None:
-    # Two renamings that changed no code: SSE4.2 kernels never used more than SSE4.1, and 2.x
-    # put the architecture ahead of the names of its GEMM-based kernels.
-    return name.replace("sse42", "sse41").removeprefix("x64:") or None
+def _impl(primitive: Primitive) -> str | None:
+    """Undo the renamings that changed no code."""
+    # SSE4.2 kernels never used more than SSE4.1, 2.x put the architecture ahead of the names of its
+    # GEMM-based kernels, and 1.0 put the kind ahead of two others.
+    name = primitive.impl.replace("sse42", "sse41")
+    name = name.removeprefix("x64:").removeprefix("bnorm_").removeprefix("lrn_")
+    return "ref" if (primitive.kind, name) == ("rnn", "ref:any") else name or None
 
 
 def _shapes_differ(a: Primitive, b: Primitive) -> bool:

@@ -6,7 +6,7 @@ from kernlens.onednn.attributes import Attributes, Quantization
 from kernlens.onednn.grammar import RUNTIME, Dims, Incomplete
 from kernlens.onednn.modern_kinds import STEPS
 from kernlens.onednn.post_ops import PostOp
-from kernlens.onednn.primitive import Primitive
+from kernlens.onednn.primitive import FUSED_RELU, Primitive
 from kernlens.onednn.tags import rank
 from kernlens.onednn.tensors import S8S8_COMPENSATION, ZERO_POINT_COMPENSATION, Tensor
 
@@ -31,6 +31,9 @@ def modernize(primitive: Primitive) -> Modernized:
     if any(RUNTIME in shape for shape in primitive.problem.shapes):
         raise Incomplete("the line does not show the dimensions that were given at run time")
     notes: list[str] = []
+    if primitive.op == FUSED_RELU and primitive.attributes is None:
+        notes.append("a ReLU of slope 0 and no other attribute (the line does not show them)")
+        primitive = primitive._replace(attributes=Attributes(post_ops=(PostOp("eltwise_relu"),)))
     if primitive.tensors[0].chosen is None:
         primitive = primitive._replace(op=primitive.kind)
         if step := STEPS.get(primitive.kind):
@@ -136,7 +139,8 @@ def _fits(tensor: Tensor, dims: Dims | None) -> bool:
 def _with_compensation_masks(tensor: Tensor, dims: Dims, notes: list[str]) -> Tensor:
     """Before 2.3 they are not printed. They cover the output channels, and any groups."""
     tag = tensor.tag or ""
-    grouped = len(dims) > 3 and (tag.startswith("aB") or tag.endswith("ab") or dims[1:3] == (1, 1))
+    depthwise = tag.startswith("Ab") and dims[1:3] == (1, 1)
+    grouped = len(dims) > 3 and (tag.startswith("aB") or tag.endswith("ab") or depthwise)
     notes.append(f"that the compensated weights have {'' if grouped else 'no '}groups")
     kinds = (("s8m", S8S8_COMPENSATION), ("zpm", ZERO_POINT_COMPENSATION))
     masks = (f"{name}{3 if grouped else 1}" for name, bit in kinds if tensor.flags & bit)

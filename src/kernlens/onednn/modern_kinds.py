@@ -10,7 +10,7 @@ from kernlens.onednn.grammar import Incomplete, format_dims, format_number
 from kernlens.onednn.post_ops import PostOp
 from kernlens.onednn.primitive import Primitive
 from kernlens.onednn.problems import Problem
-from kernlens.onednn.tags import rank
+from kernlens.onednn.tags import LETTERS, block_sizes, rank
 
 
 def _with_aux(primitive: Primitive, **values: str) -> Primitive:
@@ -101,8 +101,12 @@ def _concat(primitive: Primitive, notes: list[str]) -> Primitive:
     if not 0 < count <= min(dims[axis], 4096):
         raise Incomplete("the line shows neither the axis nor the sizes of the inputs")
     notes.append(f"{count} near-equal parts along axis {axis} (the line shows only their total)")
-    share, rest = divmod(dims[axis], count)
-    shapes = tuple((*dims[:axis], share + (i < rest), *dims[axis + 1 :]) for i in range(count))
+    # Parts that end inside a block would be padded, which the fast implementations refuse.
+    block = block_sizes(primitive.tensors[0].tag or "").get(LETTERS[axis], 1)
+    unit = block if dims[axis] % block == 0 and dims[axis] >= block * count else 1
+    share, rest = divmod(dims[axis] // unit, count)
+    sizes = (unit * (share + (i < rest)) for i in range(count))
+    shapes = tuple((*dims[:axis], size, *dims[axis + 1 :]) for size in sizes)
     problem = Problem(":".join(map(format_dims, shapes)), shapes)
     return _sum(primitive, notes)._replace(problem=problem, aux=(("axis", str(axis)),))
 

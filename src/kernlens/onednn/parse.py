@@ -13,7 +13,7 @@ from typing import NamedTuple
 from kernlens.onednn.attributes import Attributes, parse_attributes
 from kernlens.onednn.auxiliary import Auxiliary, parse_auxiliary
 from kernlens.onednn.grammar import CACHED, MalformedLine, is_name, is_value, malformed
-from kernlens.onednn.primitive import Primitive
+from kernlens.onednn.primitive import FUSED_RELU, Primitive
 from kernlens.onednn.problems import ProblemReader, Ranks, problem_reader
 from kernlens.onednn.tags import rank
 from kernlens.onednn.tensors import (
@@ -26,6 +26,9 @@ from kernlens.onednn.tensors import (
 
 _FIELDS = 8
 _MOST_EXTRA_FIELDS = 3
+_KINDS = {"logsoftmax": "softmax", FUSED_RELU: "convolution"}
+# Before 1.7, a dimension that is given at run time prints as the constant that marks it.
+_RAW_RUNTIME = str(-(2**63))
 
 _is_engine = re.compile(r"[a-z]{1,2}pu(?:2[a-z]{1,2}pu)?(?::[0-9]+)?").fullmatch
 _is_prop_kind = re.compile(r"undef|(?:for|back)ward(?:_[a-z]+)*").fullmatch
@@ -77,6 +80,9 @@ def _other_readings(body: str) -> Iterator[tuple[str, tuple[str, ...]]]:
         engine, impl, quantization, tensors, *shapes = found.groups()
         aux = tensors.replace(",", " ") + f" quantization:{quantization}" * bool(quantization)
         yield f"{engine},sdpa,{impl},undef,{OVERFLOW},,{aux},{':'.join(shapes)}", ()
+    if _RAW_RUNTIME in body:
+        head, _, problem = body.rpartition(",")
+        yield f"{head},{problem.replace(_RAW_RUNTIME, '*')}", ()
     # Before 2.3, numbers follow the program's locale. The last comma is the problem's own.
     pointed = re.sub(r"(?<=[0-9]),(?=[0-9][^,]*,)", ".", body)
     pointed = re.sub(r"(ls[0-9]+beta[0-9]+),(?=[0-9]+$)", r"\1.", pointed)
@@ -111,7 +117,7 @@ def _parse_head(text: str) -> _Head:
     engine, op, impl, prop_kind, descriptors, *middle, aux = fields
     if not (_is_engine(engine) and is_name(op) and is_value(impl) and _is_prop_kind(prop_kind)):
         raise malformed("the start of a record", text)
-    kind = "softmax" if op == "logsoftmax" else op.removesuffix("_v2")
+    kind = _KINDS.get(op) or op.removesuffix("_v2")
     tensors = parse_v0_tensors(descriptors) if v0 else _tensors(kind, descriptors)
     attributes = parse_attributes(middle[0]) if middle and middle[0][:1] != OVERFLOW else None
     if attributes is None and any(tensor.chosen is not None for tensor in tensors):

@@ -11,6 +11,9 @@ from kernlens.onednn.grammar import CACHED, Dims
 from kernlens.onednn.problems import Problem
 from kernlens.onednn.tensors import OVERFLOW, Tensor, format_v0_tensors
 
+FUSED_RELU = "convolution_relu"
+"""A kind of its own until 0.17, and a convolution with a post-op since."""
+
 
 class Primitive(NamedTuple):
     """A parsed line, from the engine to the problem. What its dialect does not print is None."""
@@ -61,7 +64,7 @@ class Primitive(NamedTuple):
     def fusion(self) -> str | None:
         """The post-ops, `sum+relu`; empty if there are none."""
         if self.attributes is None:
-            return None
+            return "relu" if self.op == FUSED_RELU else None
         return "+".join([op.name.removeprefix("eltwise_") for op in self.attributes.post_ops])
 
     @property

@@ -47,6 +47,14 @@ def tag_of_v0_name(name: str) -> str | None:
     return None
 
 
+def block_sizes(tag: str) -> dict[str, int]:
+    """Return the size of the blocks of each dimension, by its letter; 1 for one that has none."""
+    block = dict.fromkeys(LETTERS, 1)
+    for size, letter in re.findall("([0-9]+)([a-l])", tag):
+        block[letter] *= int(size)
+    return block
+
+
 def essence(tag: str, dims: Dims | None) -> str:
     """Drop what makes no difference in memory: the place of a dimension that has one outer step.
 
@@ -56,8 +64,6 @@ def essence(tag: str, dims: Dims | None) -> str:
     if parts is None or dims is None or len(dims) != len(parts[0]):
         return tag
     order, blocks = parts
-    block = dict.fromkeys(LETTERS, 1)
-    for size, letter in re.findall("([0-9]+)([a-l])", blocks):
-        block[letter] *= int(size)
+    block = block_sizes(blocks)
     sizes = dict(zip(LETTERS, dims, strict=False))
     return "".join(c for c in order.lower() if not 0 <= sizes[c] <= block[c]) + blocks

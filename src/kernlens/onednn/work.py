@@ -7,7 +7,7 @@ from math import prod
 from typing import TYPE_CHECKING
 
 from kernlens.onednn.dims import matmul_destination, tensor_dims
-from kernlens.onednn.grammar import CACHED, RUNTIME
+from kernlens.onednn.grammar import CACHED, RUNTIME, Dims
 from kernlens.onednn.tensors import TYPE_BITS, Tensor
 
 if TYPE_CHECKING:
@@ -55,18 +55,26 @@ def bytes_moved(primitive: Primitive) -> float | None:
     bits = _bits_per_element(primitive.kind, primitive.tensors)
     if bits is None:
         return None
-    if primitive.kind in _ONE_SHAPE:  # the common case, without deriving each tensor's dimensions
+    if primitive.kind in _ONE_SHAPE and not any(t.strides for t in primitive.tensors):
+        # The common case, without deriving each tensor's dimensions.
         shape = primitive.problem.shapes[0]
         return None if RUNTIME in shape else prod(shape) * sum(bits) / 8
     if int(primitive.parameter("num") or 0) >= len(bits):  # 0.x shows one input of a sum
         return None
     total = 0
-    for dims, size in zip(tensor_dims(primitive), bits, strict=True):
+    for tensor, dims, size in zip(primitive.tensors, tensor_dims(primitive), bits, strict=True):
         if size:
             if dims is None or RUNTIME in dims:
                 return None
-            total += prod(dims) * size
+            total += _stored(dims, tensor.strides) * size
     return total / 8
+
+
+def _stored(dims: Dims, strides: Dims) -> int:
+    """Count the elements in memory. A stride of 0 repeats the same ones, as in a broadcast."""
+    if len(strides) != len(dims) or 0 in dims:
+        return prod(dims)
+    return prod(size for size, stride in zip(dims, strides, strict=True) if stride)
 
 
 @lru_cache(CACHED)

@@ -62,6 +62,7 @@ def test_another_tools_profile_is_refused(run_kernlens, fixtures):
     [
         f"[rank0]: {log(matmul()).strip()}",
         f"onednn_verbose,v1,primitive,create:cache_miss,{matmul()}",
+        f"exec,{matmul()},0.25",
         matmul(),
     ],
 )

@@ -120,6 +120,20 @@ def test_engines(engine, words):
     ("text", "target", "note"),
     [
         (TRAPS["broadcast"][0], NEWEST, "needs --mode=P"),
+        (matmul("attr-oscale:0:-2"), NEWEST, "scales of 0.5 for -2"),
+        (matmul("attr-oscale:0:-2"), Version(2, 7), "scales of 0.5 for -2"),
+        (KINDS["rnn"][0].replace(",,", ",rnn_data_qparams:64:0;,"), NEWEST, "scale and shift"),
+        (
+            body(
+                "pooling",
+                "forward_inference",
+                [old("src", "abc"), old("dst", "acb")],
+                "alg:pooling_max",
+                "mb2ic3_iw4ow2kw2sw2pw0",
+            ),
+            NEWEST,
+            "dst has the layout of src",
+        ),
         (matmul("attr-tiling:4"), NEWEST, "attr-tiling:4 left out"),
         (matmul("attr-post-ops:rope:2"), NEWEST, "the post-op rope:2 left out"),
         (matmul(aux="split_k:4"), NEWEST, "split_k:4 left out"),
@@ -152,6 +166,11 @@ def test_nothing_is_dropped_without_a_word(text, target, note):
 def test_what_cannot_be_translated_says_why(text, target, reason):
     with pytest.raises(Untranslatable, match=reason):
         translated(text, target)
+
+
+@pytest.mark.parametrize("target", [Version(2, 2), NEWEST])
+def test_a_run_time_scale_that_is_printed_as_nan(target):
+    assert "common:0.5 " in translated(matmul("oscale:0:nan;"), target).command()
 
 
 def test_choosing_the_target():

@@ -44,7 +44,8 @@ def add_attributes(draft: Draft) -> None:
 
 def _add_mode(draft: Draft, name: str, value: str) -> None:
     if name == "rnn_data_qparams" and draft.driver == "rnn":
-        return  # they follow from --cfg
+        draft.inexact.append("benchdnn takes the scale and shift of the data from --cfg")
+        return
     if name not in _MODES_SINCE:
         _unknown(draft, f"{name}:{value}".removesuffix(":"))
         return

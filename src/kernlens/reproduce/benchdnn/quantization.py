@@ -1,5 +1,7 @@
 """The flags for scales and zero points, whose grammar changed in 2.3, 3.0, 3.1 and 3.4."""
 
+from math import isfinite
+
 from kernlens.onednn import Attributes, Quantization
 from kernlens.onednn.grammar import format_dims
 from kernlens.onednn.modern import output_scale_as_scale
@@ -52,9 +54,21 @@ def _add_output_scale(draft: Draft, attributes: Attributes) -> None:
         scale = output_scale_as_scale(draft.primitive, scale)
     policy = "per_oc" if scale.mask and draft.driver in _WEIGHTED else None
     policy = policy or quantization_mask(draft, scale._replace(extras=(), groups=()))
-    if scale.value is None:
-        draft.assumed.append(f"an output scale of {_SCALE} (the line does not show its values)")
-    draft.add("attr-oscale", policy, decimal(_SCALE if scale.value is None else abs(scale.value)))
+    value = _value(draft, scale, _SCALE, "output scales")
+    draft.add("attr-oscale", policy, decimal(value))
+
+
+def _value(draft: Draft, item: Quantization, stand_in: float, what: str) -> float:
+    """Return the printed value where benchdnn takes it, and else the stand-in, with a note."""
+    value = item.value
+    if value is None or not isfinite(value):  # before 2.3, a run-time scale prints as NaN
+        draft.assumed.append(f"{what} of {decimal(stand_in)} (the line does not show them)")
+    elif value == 0 or (stand_in == _SCALE and (value < 0 or value == 1)):
+        why = "benchdnn would refuse or ignore it"
+        draft.inexact.append(f"{what} of {decimal(stand_in)} for {decimal(value)} ({why})")
+    else:
+        return value
+    return stand_in
 
 
 def _add_list(draft: Draft, name: str, items: tuple[Quantization, ...], stand_in: float) -> None:
@@ -72,12 +86,10 @@ def _entry(draft: Draft, item: Quantization, stand_in: float) -> str:
     parts = ["src" if item.arg == "src0" else item.arg, policy]
     # Later versions refuse a value for a mask other than 0. Earlier ones need it.
     if policy in ("common", "host_scalar") or draft.target < ((3, 1) if is_scale else (3, 4)):
-        known = item.value is not None and (1 != item.value >= 0 if is_scale else item.value != 0)
-        if not known:
-            what = "scales" if is_scale else "zero points"
-            draft.assumed.append(f"{what} of {decimal(stand_in)} (the line does not show them)")
-        at_run_time = draft.target == (3, 0) or (draft.target < (3, 0) and not (known or is_scale))
-        parts.append(decimal(item.value if known and item.value else stand_in) + "*" * at_run_time)
+        value = _value(draft, item, stand_in, "scales" if is_scale else "zero points")
+        unknown_point = not is_scale and value != item.value
+        at_run_time = draft.target == (3, 0) or (draft.target < (3, 0) and unknown_point)
+        parts.append(decimal(value) + "*" * at_run_time)
     plain = item.dtype == ("f32" if is_scale else "s32") and not item.groups
     if not plain and draft.supports((3, 4), f"the type and groups of {item.arg}'s quantization"):
         parts += filter(None, (draft.type_name(item.dtype), format_dims(item.groups)))

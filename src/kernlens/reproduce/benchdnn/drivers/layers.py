@@ -34,6 +34,9 @@ def add_resampling(draft: Draft) -> None:
 
 
 def _note_derived_layouts(draft: Draft) -> None:
+    source, destination = draft.tensor("src"), draft.tensor("dst")
+    if not draft.shows_choice and source.tag != destination.tag:
+        draft.inexact.append("dst has the layout of src (benchdnn takes one tag)")
     if not draft.primitive.prop_kind.startswith("backward"):
         draft.left_to_library("dst")
     else:
