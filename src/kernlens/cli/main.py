@@ -1,5 +1,6 @@
 """The `kernlens` command: finds the subcommand, and turns errors into exit codes."""
 
+import gc
 import importlib
 import io
 import os
@@ -72,6 +73,8 @@ def main() -> NoReturn:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
+    # Profiles are many small objects with no cycles; the default walks them again and again.
+    gc.set_threshold(200_000, 100, 100)
     signal.signal(signal.SIGTERM, _interrupt)
     try:
         cli.main(prog_name="kernlens")

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,16 +11,17 @@ from kernlens.profile import Calls, Cost, Spread
 
 
 class Batch(NamedTuple):
-    lines: NDArray[np.int64]
     slots: NDArray[np.int64]
     times: NDArray[np.float64]
-    starts: NDArray[np.float64]
+    starts: NDArray[np.float64] | None
+    """Needed only where calls are kept."""
 
 
 # Later calls are summed as distances from one of them, which keeps the variance accurate.
 _ORDER, _FIRST, _ORIGIN, _COUNT, _SUM, _SQUARES, _LOW, _HIGH = range(8)
 _EMPTY = np.array([math.nan, math.nan, math.nan, 0, 0, 0, math.inf, -math.inf])[:, None]
-_NO_CALLS = Batch(np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0), np.empty(0))
+_NO_CALLS = Batch(np.empty(0, np.int64), np.empty(0), np.empty(0))
+_NO_LINES = np.empty(0, np.int64)
 
 
 class BulkTally:
@@ -37,22 +38,33 @@ class BulkTally:
     def add(self, line: int, slot: int, time: float, start: float | None) -> None:
         self._singles.append((line, slot, time, math.nan if start is None else start))
 
-    def add_batch(self, batch: Batch = _NO_CALLS) -> None:
+    def add_batch(self, batch: Batch = _NO_CALLS, lines: NDArray[np.int64] = _NO_LINES) -> None:
         """Take in a block's calls, in line order with those added singly since the last."""
         if self._singles:
-            singles = zip(*self._singles, strict=True)
-            columns = [np.concatenate(pair) for pair in zip(singles, batch, strict=True)]
-            order = np.argsort(columns[0], kind="stable")
-            batch = Batch(*(column[order] for column in columns))
-            self._singles = []
+            batch, self._singles = self._with_singles(batch, lines), []
         if not len(batch.slots):
             return
-        if self._keep_calls:
+        if self._keep_calls and batch.starts is not None:
             self._kept.append((batch.slots.astype(np.int32), batch.times, batch.starts))
         while batch.slots.max() >= (size := self._table.shape[1]):
             self._table = np.hstack([self._table, np.repeat(_EMPTY, size, axis=1)])
         self._add_later(*self._take_firsts(batch))
         self._count += len(batch.slots)
+
+    def _with_singles(self, batch: Batch, lines: NDArray[np.int64]) -> Batch:
+        own_lines, slots, times, starts = zip(*self._singles, strict=True)
+        places = lines.searchsorted(own_lines)
+
+        def joined(column: NDArray[Any], singles: Sequence[float]) -> NDArray[Any]:
+            if places[-1]:
+                return np.insert(column, places, singles)
+            return np.concatenate([singles, column])
+
+        return Batch(
+            joined(batch.slots, slots),
+            joined(batch.times, times),
+            None if batch.starts is None else joined(batch.starts, starts),
+        )
 
     def _take_firsts(self, batch: Batch) -> tuple[NDArray[np.int64], NDArray[np.float64]]:
         unseen = np.flatnonzero(np.isnan(self._table[_FIRST][batch.slots]))

@@ -37,7 +37,7 @@ class FastPath:
 
     def take(self, block: bytes, found: Scan, first_line: int) -> list[tuple[int, bytes]]:
         """Book the block's records, and return the lines that needed a closer look."""
-        slots = self._slots_of(block, found, first_line)[found.codes]
+        slots = self._slots_of(block, found, first_line).take(found.codes)
         sure = np.zeros(len(found.lengths), bool)
         sure[found.lines] = slots != _UNSURE
         sure &= ~self._may_go_on(found)
@@ -48,9 +48,10 @@ class FastPath:
         )
         others = [(first_line + i, block[start : start + size]) for i, start, size in spans]
         self._reader.feed([(number, text.decode(errors="replace")) for number, text in others])
-        counted = sure[found.lines] & (slots >= 0)
+        counted = (sure[found.lines] & (slots >= 0)).nonzero()[0]
         lines, times = found.lines[counted] + first_line, found.times[counted]
-        self._tally.add_batch(Batch(lines, slots[counted], times, found.stamps[counted]))
+        stamps = None if found.stamps is None else found.stamps[counted]
+        self._tally.add_batch(Batch(slots[counted], times, stamps), lines)
         return others
 
     def flush(self) -> None:
@@ -70,9 +71,10 @@ class FastPath:
 
     def _slots_of(self, block: bytes, found: Scan, first_line: int) -> NDArray[np.int64]:
         known = self._slots.setdefault(found.opening, {})
-        slots = [known.get(key) for key in found.keys]
-        for index in [index for index, slot in enumerate(slots) if slot is None]:
-            line = found.key_lines.item(index)
+        slots = list(map(known.get, found.keys))
+        for index, line in enumerate(found.key_lines() if None in slots else ()):
+            if slots[index] is not None:
+                continue
             start = found.starts.item(line)
             text = block[block.find(found.opening, start) : start + found.lengths.item(line)]
             key = found.keys[index]

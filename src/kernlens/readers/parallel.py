@@ -10,19 +10,40 @@ A = TypeVar("A")
 B = TypeVar("B")
 
 # Past this, the one thread that reads and adds up is the limit.
-_MOST_WORKERS = 4
+_MOST_THREADS = 4
 
 
 def ordered_map(function: Callable[[A], B], items: Iterable[A]) -> Iterator[B]:
-    workers = min(os.cpu_count() or 1, _MOST_WORKERS)
-    pool = ThreadPoolExecutor(workers)
-    running: deque[Future[B]] = deque()
+    """Map with one thread a core. The caller's is one of them, and works when it would wait.
+
+    With more threads than cores, the one that holds the interpreter lock is often not running.
+    """
+    threads = min(_cores(), _MOST_THREADS)
+    if threads == 1:
+        yield from map(function, items)
+        return
+    pool = ThreadPoolExecutor(threads - 1)
+    jobs: deque[tuple[A, Future[B]]] = deque()
     try:
         for item in items:
-            running.append(pool.submit(function, item))
-            if len(running) > 2 * workers:
-                yield running.popleft().result()
-        while running:
-            yield running.popleft().result()
+            jobs.append((item, pool.submit(function, item)))
+            while jobs and (len(jobs) > threads + 1 or jobs[0][1].done()):
+                yield _oldest_result(function, jobs)
+        while jobs:
+            yield _oldest_result(function, jobs)
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
+
+
+def _oldest_result(function: Callable[[A], B], jobs: deque[tuple[A, Future[B]]]) -> B:
+    item, newest = jobs[-1]
+    if not jobs[0][1].done() and newest.cancel():
+        done: Future[B] = Future()
+        done.set_result(function(item))
+        jobs[-1] = item, done
+    return jobs.popleft()[1].result()
+
+
+def _cores() -> int:
+    usable = getattr(os, "sched_getaffinity", None)
+    return len(usable(0)) if usable else os.cpu_count() or 1

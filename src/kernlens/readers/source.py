@@ -17,7 +17,7 @@ from kernlens.errors import KernlensError
 from kernlens.readers.request import Request
 
 HEAD_BYTES = 1 << 16
-BLOCK_BYTES = 1 << 21
+BLOCK_BYTES = 1 << 22
 _PIPE_BYTES = 1 << 20
 _BYTE_ORDER_MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
