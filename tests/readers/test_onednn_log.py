@@ -10,6 +10,7 @@ from mangling import ONEDNN_CHANGES, OTHER_CHANGES, PREFIXES, cut_at
 import kernlens
 from kernlens import KernlensError
 from kernlens.profile import CREATE_TIME, Detail, Dispatch
+from kernlens.readers import source
 from kernlens.readers.load import load
 from kernlens.readers.request import Request
 
@@ -268,3 +269,33 @@ def test_early_attention_lines_with_and_without_a_mask(mask, load_text):
     line = f"onednn_verbose,v1,primitive,exec,gpu,sdpa,ocl:micro:any,,{tensors}{mask},0.25\n"
 
     assert totals(load_text(line * 30)) == (30, 7.5, 0)
+
+
+@given(
+    st.lists(
+        st.sampled_from([*PREFIXES, *OTHER_CHANGES, *ONEDNN_CHANGES, "nothing"]),
+        min_size=1,
+        max_size=2,
+    )
+)
+def test_a_long_log_with_damaged_stretches_gives_what_reading_line_by_line_gives(
+    load_text, monkeypatch, kinds
+):
+    changes = (
+        PREFIXES
+        | OTHER_CHANGES
+        | ONEDNN_CHANGES
+        | {"nothing": str, "cr": str, "no final newline": str}
+    )
+    clean = "".join(call(f"{1.23456 * n:g}", rows=n % 7) for n in range(1, 320))
+    stretch = "".join(clean.splitlines(keepends=True)[80:90])
+    text = clean + "".join(changes[kind](stretch) + clean for kind in kinds)
+    monkeypatch.setattr(source, "BLOCK_BYTES", 60_000)
+
+    profile = load_text(text)
+
+    times = [
+        float(line.rpartition(",")[2])
+        for line in (clean + (stretch + clean) * len(kinds)).splitlines()
+    ]
+    assert totals(profile) == (len(times), sum(times), 0)

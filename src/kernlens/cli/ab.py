@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 import click
 
 from kernlens.analysis.comparison import CompareOptions, Comparison
+from kernlens.analysis.numbers import amount, count
 from kernlens.analysis.selection import Selection
 from kernlens.analysis.significance import EARLY_ROUNDS, balanced_order
 from kernlens.cli import collecting, options, output
@@ -20,7 +21,6 @@ from kernlens.errors import KernlensError
 from kernlens.profile import Profile
 from kernlens.readers.merge import as_launches
 from kernlens.readers.request import Request
-from kernlens.render.numbers import amount, count
 from kernlens.render.warnings import warnings_of
 
 if TYPE_CHECKING:

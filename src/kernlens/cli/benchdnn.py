@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING
 
 import click
 
+from kernlens.analysis.numbers import counted
 from kernlens.analysis.selection import Selection
 from kernlens.cli import options, output, single_line
 from kernlens.cli.inputs import Inputs
 from kernlens.errors import KernlensError
 from kernlens.profile import Detail
 from kernlens.render.document import Code
-from kernlens.render.numbers import counted
 
 if TYPE_CHECKING:
     from kernlens.reproduce.benchdnn.script import Script

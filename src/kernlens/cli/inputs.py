@@ -120,7 +120,8 @@ class Inputs:
                 stop=stop,
                 call_log=call_log,
             )
-            profile = load(paths, label, request)
+            with _no_blas_threads():
+                profile = load(paths, label, request)
         warn_about([profile])
         return profile
 
@@ -149,6 +150,19 @@ def _unused(name: str, taken: set[str], given: list[tuple[str | None, str]]) -> 
         copy += 1
         label = f"{name} ({copy})"
     return label
+
+
+@contextmanager
+def _no_blas_threads() -> Iterator[None]:
+    """Importing NumPy starts a thread a core, which spins while we need the cores for reading."""
+    if "OPENBLAS_NUM_THREADS" in os.environ:
+        yield
+        return
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"
+    try:
+        yield
+    finally:
+        del os.environ["OPENBLAS_NUM_THREADS"]  # programs that we launch must not inherit it
 
 
 @contextmanager

@@ -86,6 +86,8 @@ def main() -> NoReturn:
         _discard_output()
         where = f"{problem.filename}: " if problem.filename else ""
         output.error(f"{where}{problem.strerror or problem}.")
+    finally:
+        gc.freeze()  # or all of it is walked once more at exit
     sys.exit(_COULD_NOT)
 
 

@@ -1,6 +1,7 @@
 """The fast path through a long oneDNN log. What it isn't sure of goes to the repairing reader."""
 
 import re
+from collections.abc import Iterator
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +13,8 @@ from kernlens.readers.onednn_log import Reader
 from kernlens.readers.scan import Scan, scan
 
 _OPENING = re.compile(MARKER.pattern.encode() + rb"(?:v\d+,)?")
+_ENDS_IN_A_TIME = re.compile(rb",[\d.e+-]+$")
+_SAMPLED_LINES = 200
 _HINT = b"_verbose,"
 _MALLOC_THRESHOLD = 31 << 20
 _UNSURE, _UNCOUNTED = -1, -2
@@ -40,13 +43,8 @@ class FastPath:
         slots = self._slots_of(block, found, first_line).take(found.codes)
         sure = np.zeros(len(found.lengths), bool)
         sure[found.lines] = slots != _UNSURE
-        sure &= ~self._may_go_on(found)
-        sure &= found.fresh
-        rest = np.flatnonzero(~sure)
-        spans = zip(
-            *(a.tolist() for a in (rest, found.starts[rest], found.lengths[rest])), strict=True
-        )
-        others = [(first_line + i, block[start : start + size]) for i, start, size in spans]
+        sure[self._may_go_on(block, found, sure)] = False
+        others = [(first_line + i, text) for i, text in _lines(block, found, (~sure).nonzero()[0])]
         self._reader.feed([(number, text.decode(errors="replace")) for number, text in others])
         counted = (sure[found.lines] & (slots >= 0)).nonzero()[0]
         lines, times = found.lines[counted] + first_line, found.times[counted]
@@ -57,17 +55,17 @@ class FastPath:
     def flush(self) -> None:
         self._tally.add_batch()
 
-    def _may_go_on(self, found: Scan) -> NDArray[np.bool_]:
+    def _may_go_on(self, block: bytes, found: Scan, sure: NDArray[np.bool_]) -> NDArray[np.int64]:
         """Return the lines whose time may be wrapped on to the next line."""
         assembler = self._reader.assembler
-        widest = int(found.lengths.max(where=found.opened, initial=0))
-        assembler.widest = max(assembler.widest, widest)
-        doubtful = np.append(~found.fresh[1:], True)
+        assembler.widest = max(assembler.widest, int((found.lengths * sure).max()))
+        unsure = (~sure).nonzero()[0]
+        before = unsure[unsure > 0] - 1
         # Rejoined records show their width only later, so any sign of wrapping counts.
-        if assembler.widths or len(found.lines) < 0.99 * np.count_nonzero(found.opened):
-            return doubtful
-        doubtful[:-1] &= found.lengths[:-1] >= assembler.widest
-        return doubtful
+        sample = _lines(block, found, unsure[:: len(unsure) // _SAMPLED_LINES + 1])
+        if not assembler.widths and not any(_is_cut(text) for _, text in sample):
+            before = before[found.lengths[before] >= assembler.widest]
+        return np.append(before, len(sure) - 1)
 
     def _slots_of(self, block: bytes, found: Scan, first_line: int) -> NDArray[np.int64]:
         known = self._slots.setdefault(found.opening, {})
@@ -102,3 +100,12 @@ class FastPath:
         ordinary = line.primitive is None or line.body.count(",") < 8
         whole = line.text == text and key.endswith(line.body.encode())
         return self._reader.slot(number, line) if ordinary and whole else _UNSURE
+
+
+def _lines(block: bytes, found: Scan, which: NDArray[np.int64]) -> Iterator[tuple[int, bytes]]:
+    spans = zip(found.starts[which].tolist(), found.lengths[which].tolist(), strict=True)
+    return zip(which.tolist(), (block[start : start + size] for start, size in spans), strict=True)
+
+
+def _is_cut(line: bytes) -> bool:
+    return b",exec," in line and not _ENDS_IN_A_TIME.search(line[-40:])

@@ -20,6 +20,7 @@ Flags = NDArray[np.bool_]
 _NEWLINE, _RETURN, _COMMA, _ZERO = b"\n\r,0"
 _TIME_BYTES, _STAMP_BYTES = 16, 24
 _LONGEST_TIME = 1e12
+_CACHED_BYTES = 1 << 19
 _GUESSES, _FEW = 8, 200
 _ONE = np.uint16(1)
 
@@ -27,10 +28,6 @@ _ONE = np.uint16(1)
 class Scan(NamedTuple):
     starts: Positions
     lengths: Positions
-    opened: Flags
-    """For each line, whether it holds the opening."""
-    fresh: Flags
-    """For each line, whether it holds the opening, and what is before that isn't a number."""
     opening: bytes
     keys: list[bytes]
     lines: Positions
@@ -50,7 +47,7 @@ class Scan(NamedTuple):
 def scan(block: bytes, opening: re.Pattern[bytes], hint: bytes, read_stamps: bool) -> Scan | None:
     """Scan a block for the commonest text that `opening` matches; None if that is rare.
 
-    `hint` is a part of every opening. A line with one in its prefix counts as unopened.
+    `hint` is a part of every opening. A line with one in its prefix is not split.
     """
     text = _commonest(block, opening)
     if text is None or len(block) < _STAMP_BYTES + 2 * len(text):
@@ -63,24 +60,35 @@ def scan(block: bytes, opening: re.Pattern[bytes], hint: bytes, read_stamps: boo
         ends = np.maximum(ends - returns, starts)
         tails = _windows(block, ends - _TIME_BYTES, _TIME_BYTES)
     time_sizes, timed = _last_field(tails)
+    timed &= ends >= _TIME_BYTES
     commas = ends - 1 - time_sizes
 
-    found = _find(block, text, starts, ends)
-    opened = fresh = found >= 0
-    if (found > starts).any():
-        opened = opened & ~_follows_a_record(block, hint, starts, found)
-        fresh = opened & ((found == starts) | ~_is_digit(data[found - 1]))
-    begins = found + len(text)
-    key_starts = _after_stamp(block, data, begins)
-    timed &= ends >= _TIME_BYTES
-    lines = (opened & timed & (key_starts >= begins) & (key_starts < commas)).nonzero()[0]
+    # Where lines seem to start with the opening and have no timestamp, it is left in the key, and
+    # checked once for each distinct one.
+    if bare := _seems_bare(block, text, starts):
+        begins = key_starts = starts
+        lines = (timed & (starts < commas)).nonzero()[0]
+    else:
+        found = _find(block, text, starts, ends)
+        begins = found + len(text)
+        key_starts = _after_stamp(block, data, begins)
+        timed &= (found >= 0) & (key_starts >= begins) & (key_starts < commas)
+        lines = (timed & ~_after_another(block, data, hint, starts, found)).nonzero()[0]
 
     times = slices.numbers(block, commas[lines] + 1, ends[lines])
     if not (plausible := times < _LONGEST_TIME).all():
         lines, times = lines[plausible], times[plausible]
     keys, codes = slices.distinct(block, key_starts[lines], commas[lines])
+    if bare:
+        keys = [key[len(text) :] if key.startswith(text) else b"" for key in keys]
     stamps = _stamps(block, begins[lines], key_starts[lines]) if read_stamps else None
-    return Scan(starts, ends - starts, opened, fresh, text, keys, lines, codes, times, stamps)
+    return Scan(starts, ends - starts, text, keys, lines, codes, times, stamps)
+
+
+def _seems_bare(block: bytes, text: bytes, starts: Positions) -> bool:
+    samples = [block[at : at + len(text) + 1] for at in starts[:: len(starts) // 31 + 1].tolist()]
+    bare = sum(sample[:-1] == text and not sample[-1:].isdigit() for sample in samples)
+    return bare > 0.9 * len(samples)
 
 
 def _commonest(block: bytes, opening: re.Pattern[bytes]) -> bytes | None:
@@ -92,17 +100,20 @@ def _commonest(block: bytes, opening: re.Pattern[bytes]) -> bytes | None:
 
 def _line_ends(data: NDArray[np.uint8]) -> Positions:
     """Return where each line ends. Newlines are sparse, so they are sought among packed bits."""
-    marks = np.empty(len(data) + 8 - len(data) % 8, bool)
-    np.equal(data, _NEWLINE, out=marks[: len(data)])
-    marks[len(data) :] = False
-    marks[len(data)] = data[-1] != _NEWLINE
-    bits = np.packbits(marks, bitorder="little")
-    marked = (bits != 0).nonzero()[0]
-    bits = bits[marked]
-    if (bits & (bits - np.uint8(1))).any():  # two within eight bytes
-        within = np.unpackbits(bits, bitorder="little").view(bool).nonzero()[0]
-        return np.asarray((marked[within >> 3] << 3) + (within & 7))
-    return np.asarray((marked << 3) + np.bitwise_count(bits - np.uint8(1)))
+    packed = np.zeros(len(data) // 32 * 4 + 4, np.uint8)
+    for start in range(0, len(data), _CACHED_BYTES):
+        piece = np.packbits(data[start : start + _CACHED_BYTES] == _NEWLINE, bitorder="little")
+        packed[start // 8 :][: len(piece)] = piece
+    packed[len(data) // 8] |= int(data[-1] != _NEWLINE) << len(data) % 8
+    words = packed.view("<u4")
+    places = (words != 0).nonzero()[0]
+    words, found = words[places], []
+    while len(words):  # each round takes every word's lowest bit
+        found.append((places << 5) + np.bitwise_count((words - 1) & ~words))
+        words &= words - 1
+        more = (words != 0).nonzero()[0]
+        places, words = places[more], words[more]
+    return np.sort(np.concatenate(found), kind="stable")
 
 
 def _last_field(tails: NDArray[np.uint8]) -> tuple[NDArray[np.uint8], Flags]:
@@ -151,9 +162,14 @@ def _holds(block: bytes, positions: Positions, text: bytes) -> Flags:
     return hit
 
 
-def _follows_a_record(block: bytes, hint: bytes, starts: Positions, found: Positions) -> Flags:
-    """Return the lines whose prefix is not one: it holds another record, or its stump."""
-    return slices.holding(block, starts, np.maximum(found, starts), hint)
+def _after_another(
+    block: bytes, data: NDArray[np.uint8], hint: bytes, starts: Positions, found: Positions
+) -> Flags:
+    """Return the lines whose prefix is not one: it is another record, or a piece of one."""
+    if not (prefixed := found > starts).any():
+        return prefixed
+    with_hint = slices.holding(block, starts, np.maximum(found, starts), hint)
+    return prefixed & (with_hint | _is_digit(data[found - 1]))
 
 
 def _after_stamp(block: bytes, data: NDArray[np.uint8], begins: Positions) -> Positions:

@@ -1,4 +1,4 @@
-"""Arrow's work on many slices of one block, which are in order and don't overlap. None is copied."""
+"""Arrow's work on many slices of one block, in order and not overlapping. None is copied."""
 
 from typing import Any, TypeAlias
 

@@ -7,11 +7,11 @@ from pathlib import PurePosixPath
 from typing import Any, NamedTuple
 
 from kernlens.analysis.annotation import AnnotatedFunction, Annotation, Costs, Line, Listing
+from kernlens.analysis.numbers import amount, count, counted, percent
 from kernlens.analysis.simulated import meaning
 from kernlens.profile import Basis, Metric, Profile
 from kernlens.render import simulated, terminal
 from kernlens.render.document import Block, Code, Heading, Paragraph, Span, Style
-from kernlens.render.numbers import amount, count, counted, percent
 
 _MARKS = "A line marked . has no cost; one marked ~ has a cost in another function."
 _HOT, _WARM = 0.1, 0.01

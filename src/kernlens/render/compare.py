@@ -6,11 +6,11 @@ from collections.abc import Iterator
 
 from kernlens.analysis.comparison import Comparison, Gate, Side, Wall
 from kernlens.analysis.gate import GATED_SHARE
+from kernlens.analysis.numbers import amount, count, counted, ratio
 from kernlens.analysis.significance import Verdict
 from kernlens.profile import Basis
 from kernlens.render.compare_table import STYLES, chosen, quantity, signed, span, table, words
 from kernlens.render.document import Block, Code, Paragraph, Span
-from kernlens.render.numbers import amount, count, counted, ratio
 
 DEFAULT_ROWS = 20
 _WIDTH = 80

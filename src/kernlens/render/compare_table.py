@@ -5,11 +5,11 @@ from collections import Counter
 from collections.abc import Sequence
 
 from kernlens.analysis.comparison import Change, Comparison, Entry
+from kernlens.analysis.numbers import MISSING, amount, count, counted, ratio
 from kernlens.analysis.significance import Verdict
 from kernlens.profile import Basis, Function, Kernel, Site
 from kernlens.render.describe import prop_kind
 from kernlens.render.document import Cell, Column, Row, Span, Style, Table
-from kernlens.render.numbers import MISSING, amount, count, counted, ratio
 
 STYLES: dict[Verdict, Style] = {Verdict.WORSE: "bad", Verdict.BETTER: "good"}
 _FEWEST_ROWS = 10

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
+from kernlens.analysis.numbers import amount, counted, percent
 from kernlens.analysis.summary import mean_of
 from kernlens.profile import CREATE_TIME, Kernel, Profile
 from kernlens.render.document import Paragraph, Span
-from kernlens.render.numbers import amount, counted, percent
 
 _SHORT_PROP_KINDS = {
     "forward_training": "fwd_train",

@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sequence
 
 from kernlens.analysis.findings import Finding
+from kernlens.analysis.numbers import amount
 from kernlens.render.document import Block, Paragraph, Span
-from kernlens.render.numbers import amount
 
 
 def blocks(findings: Sequence[Finding]) -> Iterator[Block]:

@@ -3,12 +3,12 @@
 from collections import Counter
 from collections.abc import Iterator
 
+from kernlens.analysis.numbers import amount, counted, ratio
 from kernlens.analysis.significance import Verdict
 from kernlens.render import document
 from kernlens.render.compare_table import STYLES, span
 from kernlens.render.describe import kernel_details
 from kernlens.render.document import Block, Cell, Column, Paragraph, Span, Table
-from kernlens.render.numbers import amount, counted, ratio
 from kernlens.reproduce import isa
 from kernlens.reproduce.replay.result import Change, Replay, Result, Row, remarks
 from kernlens.reproduce.worker.messages import Loaded

@@ -6,11 +6,11 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from kernlens.analysis.numbers import amount, count, counted, ratio
 from kernlens.analysis.significance import Verdict
 from kernlens.profile import Launch
 from kernlens.render.compare_table import span, words
 from kernlens.render.document import Block, Code, Column, Heading, Paragraph, Row, Table
-from kernlens.render.numbers import amount, count, counted, ratio
 from kernlens.render.replay import findings, outcome_word, setup_words
 from kernlens.reproduce.kernels import warm_ms
 from kernlens.reproduce.replay import Result

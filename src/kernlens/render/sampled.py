@@ -4,12 +4,12 @@ import re
 from collections.abc import Iterator
 from typing import TypeVar
 
+from kernlens.analysis.numbers import amount, count, counted, percent
 from kernlens.analysis.sampled import OTHER, Split, split
 from kernlens.analysis.summary import DEFAULT_GROUPING, ProfileSummary, SummaryRow
 from kernlens.profile import Function, Metric
 from kernlens.render import describe
 from kernlens.render.document import Bar, Block, Cell, Column, Heading, Paragraph, Row, Span, Table
-from kernlens.render.numbers import amount, count, counted, percent
 
 Key = TypeVar("Key")
 

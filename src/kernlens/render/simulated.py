@@ -5,11 +5,11 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
 from kernlens.analysis import disagreement, simulated
+from kernlens.analysis.numbers import amount, count, counted, percent
 from kernlens.analysis.summary import ProfileSummary, SummaryRow
 from kernlens.profile import Function, Metric, Profile
 from kernlens.readers.symbols import plain_name
 from kernlens.render.document import Block, Column, Heading, Paragraph, Row, Span, Table
-from kernlens.render.numbers import amount, count, counted, percent
 
 _DEFAULT_ROWS, _DEFAULT_THRESHOLD = 30, 0.1
 _BESIDE_ROWS = 15

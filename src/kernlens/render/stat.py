@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
+from kernlens.analysis.numbers import amount, count, counted, percent
 from kernlens.analysis.stat import Stat, StatRow
 from kernlens.profile import Profile
 from kernlens.render import describe
 from kernlens.render.document import Block, Column, Row, Span, Table
-from kernlens.render.numbers import amount, count, counted, percent
 
 _COLUMNS = [
     Column("id"),

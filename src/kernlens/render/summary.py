@@ -2,11 +2,11 @@
 
 from collections.abc import Hashable, Iterator, Sequence
 
+from kernlens.analysis.numbers import amount, count, counted, percent
 from kernlens.analysis.summary import ProfileSummary, Summary, SummaryOptions, SummaryRow
 from kernlens.profile import Basis, Kernel
 from kernlens.render import describe
 from kernlens.render.document import Bar, Block, Cell, Column, Heading, Paragraph, Row, Span, Table
-from kernlens.render.numbers import amount, count, counted, percent
 
 DEFAULT_ROWS = 30
 

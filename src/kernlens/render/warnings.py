@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
+from kernlens.analysis.numbers import counted
 from kernlens.profile import Profile
-from kernlens.render.numbers import counted
 
 
 def warnings_of(profile: Profile) -> Iterator[str]:
