@@ -42,7 +42,7 @@ def holding(block: bytes, starts: Positions, ends: Positions, text: bytes) -> ND
     if text not in call_function("drop_null", [array]).buffers()[2].to_pybytes():
         return np.zeros(len(starts), bool)
     found = call_function("match_substring", [array], MatchSubstringOptions(text))
-    return _cast(found, np.uint8) == 1
+    return _cast(found, np.uint8).astype(bool)
 
 
 def _array(block: bytes, starts: Positions, ends: Positions) -> Any:

@@ -6,9 +6,10 @@ from collections.abc import Container, Sequence
 from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 from markupsafe import Markup, escape
 
+from kernlens.analysis import numbers
 from kernlens.analysis.summary import ProfileSummary, Summary
 from kernlens.profile import Basis
-from kernlens.render import compare, document, numbers, simulated
+from kernlens.render import compare, document, simulated
 from kernlens.render import summary as render_summary
 from kernlens.render.html.trees import UNCLASSIFIED
 from kernlens.render.terminal import harmless
