@@ -16,17 +16,17 @@ _OPENING = re.compile(MARKER.pattern.encode() + rb"(?:v\d+,)?")
 _ENDS_IN_A_TIME = re.compile(rb",[\d.e+-]+$")
 _SAMPLED_LINES = 200
 _HINT = b"_verbose,"
-_MALLOC_THRESHOLD = 31 << 20
 _UNSURE, _UNCOUNTED = -1, -2
 _NESTED = ("create_nested", "exec:external")
 _MOST_UNCOUNTED_KEYS = 100_000
 
+# Freeing one large allocation raises glibc's thresholds, so that it reuses the memory of the log's
+# blocks. Otherwise it hands that back, and every page faults again.
+bytes(31 << 20)
+
 
 class FastPath:
     def __init__(self, reader: Reader) -> None:
-        # Freeing one large allocation raises glibc's thresholds, so that it reuses the memory of
-        # the log's blocks. Otherwise it hands that back, and every page faults again.
-        bytes(_MALLOC_THRESHOLD)
         self._reader = reader
         self._tally = reader.ledger.tally = BulkTally(reader.ledger.keep_calls)
         self._slots: dict[bytes, dict[bytes, int]] = {}

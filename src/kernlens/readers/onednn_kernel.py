@@ -1,5 +1,6 @@
 """From a parsed verbose line to the model's Kernel."""
 
+import functools
 import re
 
 from kernlens.onednn import Primitive
@@ -14,6 +15,7 @@ def kernel_key(body: str) -> str:
 
 
 def primitive_kernel(key: str, primitive: Primitive, line: str) -> Kernel:
+    flops, bytes_moved = _work(primitive)
     return Kernel(
         key,
         op=primitive.op,
@@ -24,11 +26,16 @@ def primitive_kernel(key: str, primitive: Primitive, line: str) -> Kernel:
         dtype=primitive.dtype,
         layout=primitive.layout,
         fusion=primitive.fusion,
-        flops=primitive.flops,
-        bytes_moved=primitive.bytes_moved,
+        flops=flops,
+        bytes_moved=bytes_moved,
         line=line,
         primitive=primitive,
     )
+
+
+@functools.lru_cache(maxsize=4096)  # every rank of a job has the same kernels
+def _work(primitive: Primitive) -> tuple[float | None, float | None]:
+    return primitive.flops, primitive.bytes_moved
 
 
 def partition_kernel(body: str, line: str) -> Kernel:
