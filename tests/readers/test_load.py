@@ -17,7 +17,7 @@ def log(fixtures):
     [
         (b"", "it is empty"),
         (b" \n\n", "it is empty"),
-        (gzip.compress(b""), "it is empty"),
+        (gzip.compress(b"", mtime=0), "it is empty"),
         (bytes(range(256)) * 9, "it is binary data"),
         (b"PK\x03\x04rest", "it is a zip archive"),
         (b"epoch 1: loss 0.5\nepoch 2: loss 0.4\n", "none of its 2 lines is a oneDNN execution"),
@@ -26,7 +26,7 @@ def log(fixtures):
             "its one line is not a oneDNN execution. Run",
         ),
         (b"onednn_verbose,exec,cpu,reorder,jit", "none of its onednn records is whole"),
-        (gzip.compress(b"x" * 99)[:-8] + bytes(8), "its gzip data is corrupt"),
+        (gzip.compress(b"x" * 99, mtime=0)[:-8] + bytes(8), "its gzip data is corrupt"),
     ],
 )
 def test_what_can_t_be_read_is_refused_with_the_file_and_the_cause(content, cause, load_text):
