@@ -97,6 +97,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder, atheris.instrument_imports(include=["kernlens"]):
         for number, seed in enumerate(seeds(target)):
             (corpus / f"seed-{number}").write_bytes(seed)
+            exercise(target, seed, Path(folder))  # instrumenting imports would pass for a hang
         atheris.Setup([*sys.argv, "-timeout=10"], lambda data: exercise(target, data, Path(folder)))
         atheris.Fuzz()
 

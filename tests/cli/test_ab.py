@@ -41,7 +41,6 @@ def test_launches_interleave_and_the_recordings_compare_alike(ab, run_kernlens, 
     assert (tmp_path / "order").read_text().split() == "10 20 20 10 20 10 10 20".split()  # noqa: SIM905
     assert (run.json["verdict"], run.json["replicated"]) == ("worse", True)
     assert run.json["baseline"]["total"] == pytest.approx(33.135)
-    assert run.json["wall"]["baseline"] > 0
     assert "Round 4 of 4" in run.stderr
     assert again.json["rows"] == run.json["rows"]
     assert "already holds a recording" in ab(10, 20, "-o", "runs").stderr
@@ -54,6 +53,13 @@ def test_a_clear_result_stops_early_and_fails_the_gate(ab):
     assert run.stdout.startswith("Baseline: old (4 launches). Candidate: new (4 launches).")
     for words in ("Stopped after 4 of 10 rounds", "Warm-up: cut the first pass", "Wall time:"):
         assert words in run.stdout
+
+
+def test_wall_time_stands_beside_kernel_time(ab):
+    run = ab(10, "10 slow", "--launches", "2", "--format", "json")
+
+    assert run.json["wall"]["baseline"] > 0
+    assert run.json["wall"]["candidate"] >= 200
 
 
 def test_a_warning_names_the_command_once(ab):

@@ -125,5 +125,7 @@ def test_a_folder_is_replaced_only_by_force(run_kernlens, logs, tmp_path):
     run_kernlens("repro", *logs, "-o", folder)
 
     assert run_kernlens("repro", COPY, "-o", folder).exit_code == 2
-    assert run_kernlens("repro", COPY, "-o", folder, "--force").exit_code == 0
+    forced = run_kernlens("repro", COPY, "-o", folder, "--force")
+    assert forced.exit_code == 0
+    assert "verbose-old.log, from before" in forced.stderr
     assert (folder / "verbose.log").read_text() == f"{COPY}\n"
