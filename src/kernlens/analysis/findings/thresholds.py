@@ -10,7 +10,7 @@ STAKE_MS = 0.1
 REFERENCE_SHARE = 0.10
 
 # Eager PyTorch, which is as good as most users get, spends 7-18% of ResNet-18 in reorders.
-REORDER_SHARE = 0.25
+REORDER_SHARE = 0.30
 # A reorder recurs if it runs more than this often for each call of the kernels that it feeds.
 REORDERS_PER_USE = 0.5
 # A kernel under this share may be part of loading, so its call count says nothing of the steps.
