@@ -24,7 +24,11 @@ def blocks(page):
     text = page.read_text()
     fences = list(FENCE.finditer(text))
     for fence, following in zip(fences, [*fences[1:], None], strict=False):
-        shown = following and following[1] in ("", "text") and not text[fence.end() : following.start()].strip()
+        shown = (
+            following
+            and following[1] in ("", "text")
+            and not text[fence.end() : following.start()].strip()
+        )
         if fence[1] == "sh" or (fence[1] == "python" and "import kernlens" in fence[2]):
             yield fence[1], fence[2], following[2] if shown else ""
 

@@ -71,7 +71,9 @@ def command(
         (draft / "report.md").write_text(text, encoding="utf-8")
         names = sorted(path.name for path in draft.iterdir())
     if older := sorted({path.name for path in folder.iterdir()} - {*names}):
-        output.warn(f"{folder} still holds {', '.join(older)}, from before. Check before you send it.")
+        output.warn(
+            f"{folder} still holds {', '.join(older)}, from before. Check before you send it."
+        )
     kernel = case.new.kernel
     lines = [f"Baseline: {old.label}. Candidate: {new.label}."] if old else []
     lines += f"Kernel {kernel.id}: {kernel.op} {kernel.shape}", headline(case), confirmation(case)
