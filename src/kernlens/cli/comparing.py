@@ -1,7 +1,5 @@
 """What `compare` and `ab` share: their options, and printing the result."""
 
-import os
-import sys
 from dataclasses import dataclass
 
 import click
@@ -77,7 +75,7 @@ class Comparing:
             if not (gate and gate.failed):
                 raise
             # `| head` must not turn a failed gate into a pass.
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            output.discard()
         if gate and gate.failed:
             raise click.exceptions.Exit(_CHECK_FAILED)
 

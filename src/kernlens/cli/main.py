@@ -3,7 +3,6 @@
 import gc
 import importlib
 import io
-import os
 import signal
 import sys
 from types import FrameType
@@ -49,7 +48,7 @@ class _Commands(click.Group):
             finally:
                 sys.stdout.flush()
         except BrokenPipeError:
-            _discard_output()
+            output.discard()
             ctx.exit(0)
         except KeyboardInterrupt:
             output.note("Interrupted.")
@@ -83,7 +82,7 @@ def main() -> NoReturn:
     except MemoryError:
         output.error("Out of memory. Use a smaller input, or a machine with more memory.")
     except OSError as problem:
-        _discard_output()
+        output.discard()
         where = f"{problem.filename}: " if problem.filename else ""
         output.error(f"{where}{problem.strerror or problem}.")
     finally:
@@ -94,8 +93,3 @@ def main() -> NoReturn:
 def _interrupt(number: int, frame: FrameType | None) -> NoReturn:
     """Stop as for Ctrl-C, so that children end and drafts are removed."""
     raise KeyboardInterrupt
-
-
-def _discard_output() -> None:
-    """Keep Python from failing again when it flushes standard output at exit."""
-    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

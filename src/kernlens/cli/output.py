@@ -27,6 +27,11 @@ def write_lines(lines: Iterable[str]) -> None:
     sys.stdout.flush()
 
 
+def discard() -> None:
+    """After a failed write, keep Python from failing again when it flushes standard output."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
 def screen(stream: TextIO) -> terminal.Screen:
     plain = os.environ.get("NO_COLOR") or os.environ.get("TERM") == "dumb"
     return terminal.Screen(
