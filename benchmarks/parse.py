@@ -7,7 +7,7 @@ import sys
 import time
 from collections.abc import Callable
 
-from kernlens.onednn import parse_primitive
+from kernlens.libraries.onednn.verbose import parse_primitive
 
 
 def tensors(tag: str, *names: str) -> str:

@@ -31,9 +31,9 @@ SEED_BYTES = 3000
 
 def exercise(target: str, data: bytes, folder: Path) -> None:
     from kernlens import KernlensError
-    from kernlens.profile import Detail
-    from kernlens.readers import logs
+    from kernlens.model.profile import Detail
     from kernlens.readers.load import load
+    from kernlens.readers.logs import read as logs
     from kernlens.readers.request import Request
 
     path = folder / "input"
@@ -54,23 +54,23 @@ def exercise(target: str, data: bytes, folder: Path) -> None:
 
 def use(profile) -> None:
     import kernlens
-    from kernlens.render import data
+    from kernlens.render.writers import data
 
     for result in (kernlens.summarize(profile), kernlens.summarize(profile, by="kernel")):
         data.write_json(result.to_dict(), io.StringIO())
         repr(result)
     for site in profile.pooled():
         if getattr(site, "primitive", None):
-            reproduce(site.primitive)
+            reproduce(site.problem.primitive)
     comparison = kernlens.compare(profile, profile)
     json.dumps(comparison.to_dict(), allow_nan=False)
     repr(comparison)
 
 
 def reproduce(primitive) -> None:
-    from kernlens.onednn import parse_primitive
-    from kernlens.reproduce.benchdnn import Untranslatable, target_for, translate
-    from kernlens.reproduce.plan import Unsupported, plan_of
+    from kernlens.libraries.onednn.benchdnn import Untranslatable, target_for, translate
+    from kernlens.libraries.onednn.plan import Unsupported, plan_of
+    from kernlens.libraries.onednn.verbose import parse_primitive
 
     assert parse_primitive(str(primitive)) == primitive
     for version in (None, "3.0.0"):

@@ -1,6 +1,8 @@
 """Profiles and logs with chosen times, for the tests of `compare` and `ab`."""
 
-from kernlens.profile import CPU_TIME, EXEC_TIME, Function, Kernel, Launch, Profile
+from kernlens.model.costs import CPU_TIME, EXEC_TIME
+from kernlens.model.profile import Profile, Run
+from kernlens.model.sites import Function, Kernel
 
 
 def kernel(shape, op="convolution", **fields):
@@ -9,7 +11,7 @@ def kernel(shape, op="convolution", **fields):
 
 def launch(times, **facts):
     """`times` maps each kernel to the times of its calls."""
-    made = Launch(**facts)
+    made = Run(**facts)
     for site, calls in times.items():
         for value in calls:
             made.cost(EXEC_TIME, site).add_call(value)
@@ -22,7 +24,7 @@ def timed(label, *launches, format="onednn", **facts):
 
 def sampled(label, *launches):
     """Each launch maps a function, or its name, to its samples of 10 ms."""
-    made = [Launch() for _ in launches]
+    made = [Run() for _ in launches]
     for one, samples in zip(made, launches, strict=True):
         for site, count in samples.items():
             function = Function(site) if isinstance(site, str) else site

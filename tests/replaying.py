@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-DATA = Path(__file__).parent / "reproduce" / "data"
+DATA = Path(__file__).parent / "libraries" / "onednn" / "data"
 KINDS = DATA / "kinds.log"
 """Printed by oneDNN 3.12 on AVX2, for benchdnn and PyTorch: each kind, direction and attribute."""
 

@@ -5,6 +5,6 @@ Only the names here are public.
 
 from kernlens._api import compare, load, summarize
 from kernlens.errors import KernlensError
-from kernlens.profile import Profile
+from kernlens.model.profile import Profile
 
 __all__ = ["KernlensError", "Profile", "compare", "load", "summarize"]

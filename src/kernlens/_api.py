@@ -8,11 +8,11 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from kernlens.errors import KernlensError
-from kernlens.profile import Profile
+from kernlens.model.profile import Profile
 
 if TYPE_CHECKING:
-    from kernlens.render.data import Tabular
     from kernlens.render.document import Block
+    from kernlens.render.writers.data import Tabular
 
 _Path: TypeAlias = str | os.PathLike[str]
 _ROWS_THAT_POLARS_SEES = 100
@@ -43,18 +43,18 @@ class Result:
         return self._data.to_dict()
 
     def __repr__(self) -> str:
-        from kernlens.render import terminal
+        from kernlens.render.writers import terminal
 
         return "\n".join(terminal.lines(self._blocks(), terminal.Screen()))
 
     def _repr_html_(self) -> str:
-        from kernlens.render import notebook
+        from kernlens.render.writers import notebook
 
         return notebook.html(self._blocks())
 
     def _blocks(self) -> list[Block]:
         from kernlens.render.document import Paragraph, Span
-        from kernlens.render.warnings import warnings_of
+        from kernlens.render.views.warnings import warnings_of
 
         texts = [text for profile in self._profiles for text in warnings_of(profile)]
         warnings = [Paragraph([Span(f"warning: {text}", "warn")]) for text in texts]
@@ -103,7 +103,7 @@ def summarize(
 ) -> Result:
     """Group the cost by some of op, prop_kind, impl, shape, dtype and kernel."""
     from kernlens.analysis import summary
-    from kernlens.render.summary import blocks
+    from kernlens.render.views.summary import blocks
 
     profiles = _checked(*profile) if isinstance(profile, Iterable) else _checked(profile)
     fields = by.replace(",", " ").split() if isinstance(by, str) else by
@@ -113,8 +113,8 @@ def summarize(
 
 def compare(baseline: Profile, candidate: Profile, thresh: float = 1.5) -> Result:
     """Say which kernels changed. With one launch a side, a change must pass the ratio `thresh`."""
-    from kernlens.analysis import compare as analysis
-    from kernlens.render.compare import blocks
+    from kernlens.analysis.compare import build as analysis
+    from kernlens.render.views.compare import blocks
 
     if not 1 <= thresh < math.inf:
         raise KernlensError(f"thresh is a ratio of at least 1, such as 1.5, but got {thresh}.")

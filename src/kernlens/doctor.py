@@ -12,10 +12,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from kernlens import collectors, process
-from kernlens.collectors.base import Probe
+from kernlens.collectors.base import ToolCheck
 from kernlens.errors import KernlensError
+from kernlens.libraries.onednn.install import libraries
 from kernlens.process import Command
-from kernlens.reproduce import libraries
 
 _SECONDS = 60
 _ZSTD = "compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd"
@@ -38,7 +38,7 @@ print(*version()[:3], sep=".")
 class Check(NamedTuple):
     name: str
     needed_for: str
-    probe: Probe
+    probe: ToolCheck
 
 
 @dataclass(frozen=True)
@@ -70,15 +70,15 @@ def examine(progress: Callable[[int, int], None] = lambda done, total: None) -> 
         try:
             probe = attempt()
         except (KernlensError, OSError) as error:
-            probe = Probe(False, str(error))
+            probe = ToolCheck(False, str(error))
         checks.append(Check(name, needed_for, probe))
     return Checkup(checks)
 
 
-def _plan() -> Iterator[tuple[str, str, Callable[[], Probe]]]:
+def _plan() -> Iterator[tuple[str, str, Callable[[], ToolCheck]]]:
     yield "packages", "every command", _core
     for name in collectors.COLLECTOR_NAMES:
-        yield name, f"record --with {name}", collectors.collector(name).probe
+        yield name, f"record --with {name}", collectors.collector(name).check
     for package, needed_for, extra, modules in _EXTRAS:
         yield package, needed_for, partial(_extra, extra, package, *modules)
     found = libraries.known()
@@ -90,57 +90,59 @@ def _plan() -> Iterator[tuple[str, str, Callable[[], Probe]]]:
     yield "benchdnn", "running benchdnn commands", _benchdnn
 
 
-def _python(code: str, *arguments: process.Word) -> Probe:
+def _python(code: str, *arguments: process.Word) -> ToolCheck:
     # -P: a numpy.py in the current folder is not the package.
     command = Command.of([sys.executable, "-P", "-c", code, *map(str, arguments)])
     # Importing ONNX Runtime starts its telemetry, which can leave a file in the current folder.
     return _tool(command.with_env({"ORT_DISABLE_TELEMETRY": "1"}))
 
 
-def _tool(words: Command | list[process.Word], stdin: bytes = b"") -> Probe:
+def _tool(words: Command | list[process.Word], stdin: bytes = b"") -> ToolCheck:
     """Run something. The detail is its first line, or else its last words."""
     outcome, printed, _ = process.capture(words, stdin=stdin, timeout=_SECONDS)
     if outcome.ok:
-        return Probe(True, printed.partition("\n")[0].strip())
-    return Probe(False, outcome.last_lines[-1] if outcome.last_lines else f"it {outcome.status}")
+        return ToolCheck(True, printed.partition("\n")[0].strip())
+    return ToolCheck(
+        False, outcome.last_lines[-1] if outcome.last_lines else f"it {outcome.status}"
+    )
 
 
-def _core() -> Probe:
+def _core() -> ToolCheck:
     if (probe := _python(f"import {', '.join(_CORE)}")).works:
         python = sys.version.split()[0]
-        return Probe(True, f"kernlens {metadata.version('kernlens')} on Python {python}")
+        return ToolCheck(True, f"kernlens {metadata.version('kernlens')} on Python {python}")
     return probe._replace(remedy=f"pip install --force-reinstall {_CORE_PACKAGES}")
 
 
-def _extra(extra: str, package: str, *modules: str) -> Probe:
+def _extra(extra: str, package: str, *modules: str) -> ToolCheck:
     remedy = f"pip install 'kernlens[{extra}]'"
     if not all(map(util.find_spec, modules)):
-        return Probe(False, "not installed", remedy)
+        return ToolCheck(False, "not installed", remedy)
     if not (probe := _python(f"import {', '.join(modules)}")).works:
         return probe._replace(remedy=f"pip install --force-reinstall {package}")
     try:
-        return Probe(True, f"version {metadata.version(package)}")
+        return ToolCheck(True, f"version {metadata.version(package)}")
     except metadata.PackageNotFoundError:  # onnxruntime-gpu, for one, has the same module
-        return Probe(True, "installed")
+        return ToolCheck(True, "installed")
 
 
-def _library(library: libraries.Library) -> Probe:
+def _library(library: libraries.Library) -> ToolCheck:
     probe = _python(_ASK_VERSION, library.path)
     if probe.works:
-        return Probe(True, f"oneDNN {probe.detail}, {library.origin}: {library.path}")
-    return Probe(False, f"{library.path} does not load: {probe.detail}", _no_library().remedy)
+        return ToolCheck(True, f"oneDNN {probe.detail}, {library.origin}: {library.path}")
+    return ToolCheck(False, f"{library.path} does not load: {probe.detail}", _no_library().remedy)
 
 
-def _no_library() -> Probe:
+def _no_library() -> ToolCheck:
     detail = "no oneDNN 3.x found; with py-rattler, replay fetches one when it needs it"
-    return Probe(False, detail, "conda install -c conda-forge onednn")
+    return ToolCheck(False, detail, "conda install -c conda-forge onednn")
 
 
-def _compiler() -> Probe:
+def _compiler() -> ToolCheck:
     remedy = "xcode-select --install" if sys.platform == "darwin" else "sudo apt install g++"
     name = os.environ.get("CXX") or next(filter(shutil.which, ("c++", "g++", "clang++")), None)
     if name is None:
-        return Probe(False, "not installed", remedy)
+        return ToolCheck(False, "not installed", remedy)
     words: list[process.Word] = [*Command.parse(name).argv]
     with tempfile.TemporaryDirectory() as folder:
         source = b"#include <cstdio>\nint main() {}\n"
@@ -148,8 +150,8 @@ def _compiler() -> Probe:
     return _tool([*words, "--version"]) if built.works else built._replace(remedy=remedy)
 
 
-def _benchdnn() -> Probe:
+def _benchdnn() -> ToolCheck:
     if not (path := shutil.which(os.environ.get("BENCHDNN") or "benchdnn")):
-        return Probe(False, "not on PATH or in $BENCHDNN; it is built from oneDNN's source")
+        return ToolCheck(False, "not on PATH or in $BENCHDNN; it is built from oneDNN's source")
     probe = _tool([path, "--eltwise", "--mode=I", "1x1"])
-    return Probe(True, path) if probe.works else probe
+    return ToolCheck(True, path) if probe.works else probe

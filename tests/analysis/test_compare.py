@@ -6,12 +6,12 @@ from hypothesis import strategies as st
 from made_up import conv_line, kernel, reorder_line, sampled, timed
 
 import kernlens
-from kernlens.analysis.compare import CompareOptions, compare
+from kernlens.analysis.compare.build import CompareOptions, compare
 from kernlens.analysis.selection import Selection
 from kernlens.errors import KernlensError
-from kernlens.profile import Function
-from kernlens.render import markdown, terminal
-from kernlens.render.compare import blocks
+from kernlens.model.sites import Function
+from kernlens.render.views.compare import blocks
+from kernlens.render.writers import markdown, terminal
 
 A, B, C, D = (kernel(shape) for shape in "abcd")
 REORDER = kernel("r", op="reorder")
@@ -371,7 +371,7 @@ def test_a_truncated_input_never_passes():
 def test_wall_time_says_how_much_the_kernels_explain():
     old, new = steady("old", {A: 100}), steady("new", {A: 160})
     for profile, wall_ms in ((old, 500), (new, 580)):
-        for launch in profile.launches:
+        for launch in profile.runs:
             launch.wall_ms = wall_ms
 
     assert compare(old, new).wall.explained == pytest.approx(0.75)

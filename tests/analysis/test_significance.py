@@ -8,7 +8,7 @@ import pytest
 from made_up import kernel, timed
 from scipy import stats
 
-from kernlens.analysis.compare import CompareOptions, compare
+from kernlens.analysis.compare.build import CompareOptions, compare
 from kernlens.analysis.significance import (
     EARLY_LOOK,
     EARLY_ROUNDS,
@@ -17,7 +17,7 @@ from kernlens.analysis.significance import (
     holm,
     judge,
 )
-from kernlens.analysis.stopping import early_result
+from kernlens.experiments.stopping import early_result
 
 KERNELS = [kernel(f"shape{number}") for number in range(40)]
 TRIALS = int(os.environ.get("TRIALS", 100))  # for closer figures, raise it and pass -s
@@ -108,7 +108,7 @@ def flags(comparison):
 
 def as_ab_would(old, new, options=CompareOptions()):  # noqa: B008
     for rounds in EARLY_ROUNDS:
-        so_far = (replace(side, launches=side.launches[:rounds]) for side in (old, new))
+        so_far = (replace(side, runs=side.runs[:rounds]) for side in (old, new))
         if clear := early_result(*so_far, options):
             return clear
     return compare(old, new, options)
@@ -149,7 +149,7 @@ def test_a_clear_loss_stops_early_and_spares_the_other_kernels():
     ]
     blamed = [{e.site for e in result.with_verdict("worse", "better")} for result in results]
 
-    assert all(result.verdict == "worse" and result.baseline.launches <= 6 for result in results)
+    assert all(result.verdict == "worse" and result.baseline.runs <= 6 for result in results)
     assert sum(bool(sites - slow.keys()) for sites in blamed) <= 3
 
 
@@ -157,6 +157,6 @@ def test_a_gate_is_never_passed_early():
     rng = random.Random(6)
     old, new = launches(rng, 0.01, 0), launches(rng, 0.01, 0, dict.fromkeys(KERNELS, 0.5))
 
-    assert as_ab_would(old, new).baseline.launches == 4
-    assert as_ab_would(old, new, CompareOptions(fail_on=10)).baseline.launches == 10
-    assert as_ab_would(new, old, CompareOptions(fail_on=10)).baseline.launches == 4
+    assert as_ab_would(old, new).baseline.runs == 4
+    assert as_ab_would(old, new, CompareOptions(fail_on=10)).baseline.runs == 10
+    assert as_ab_would(new, old, CompareOptions(fail_on=10)).baseline.runs == 4

@@ -3,7 +3,9 @@ import pytest
 import kernlens
 from kernlens.analysis import simulated
 from kernlens.analysis.disagreement import side_by_side
-from kernlens.profile import CPU_TIME, Basis, Function, Launch, Metric, Profile
+from kernlens.model.costs import CPU_TIME, Basis, Metric
+from kernlens.model.profile import Profile, Run
+from kernlens.model.sites import Function
 
 IR = Metric("Ir", "instructions", Basis.SIMULATED)
 
@@ -35,7 +37,7 @@ def test_a_missing_event_names_the_way_out(fixtures, event, advice):
 
 
 def profile_of(metric, costs):
-    launch = Launch()
+    launch = Run()
     for name, cost in costs.items():
         launch.cost(metric, Function(name)).add_bulk(cost, cost if metric is CPU_TIME else 0)
     return Profile("x", "x", [metric], [launch])

@@ -1,9 +1,9 @@
 import pytest
 from made_up import conv_line, reorder_line, sampled
 
-from kernlens.analysis.warmup import cut_warmup
+from kernlens.analysis.compare.warmup import cut_warmup
 from kernlens.errors import KernlensError
-from kernlens.profile import Detail
+from kernlens.model.profile import Detail
 from kernlens.readers.load import load
 from kernlens.readers.request import Request
 

@@ -4,14 +4,16 @@ import sys
 
 import pytest
 
-from kernlens.analysis.annotate import AnnotateOptions, annotate
-from kernlens.analysis.sources import SourceSearch
+from kernlens.analysis.annotate.build import AnnotateOptions, annotate
+from kernlens.analysis.annotate.sources import SourceSearch
 from kernlens.errors import KernlensError
-from kernlens.profile import CPU_TIME, Detail, Function, Launch, Profile, SourceLine
+from kernlens.model.costs import CPU_TIME
+from kernlens.model.profile import Detail, Profile, Run, SourceLine
+from kernlens.model.sites import Function
 from kernlens.readers.load import load
 from kernlens.readers.request import Request
-from kernlens.render.annotate import terminal_lines
-from kernlens.render.terminal import Screen
+from kernlens.render.views.annotate import terminal_lines
+from kernlens.render.writers.terminal import Screen
 
 
 @pytest.fixture
@@ -84,7 +86,7 @@ def test_a_source_that_changed_is_said(tmp_path):
     profile = profile_naming(tmp_path, source, line=2)
     assert source_of(profile).status == "ok"
 
-    os.utime(source, (0, profile.launches[0].written_at + 5))
+    os.utime(source, (0, profile.runs[0].written_at + 5))
     assert source_of(profile).status == "newer"
 
     source.write_text("one\n")
@@ -149,7 +151,7 @@ def test_colour_marks_heat_and_syntax_and_source_cannot_drive_the_terminal(tmp_p
 
 
 def test_sampled_time_stands_beside_counts_though_built_elsewhere(project):
-    launch, matvec = Launch(), Function("matvec", "cnn")
+    launch, matvec = Run(), Function("matvec", "cnn")
     launch.cost(CPU_TIME, matvec).add_bulk(40.0, 40)
     launch.lines[SourceLine(matvec, "/other/cnn.c", 57)] = {CPU_TIME: 30.0}
     sampled = Profile("real", "perf", [CPU_TIME], [launch])

@@ -160,5 +160,5 @@ def test_one_launch_a_side_imports_nothing_heavy(run_kernlens, fixtures):
 
     imported = run_kernlens("compare", *logs, env={"PYTHONPROFILEIMPORTTIME": "1"}).stderr
 
-    assert "kernlens.analysis.compare" in imported
+    assert "kernlens.analysis.compare.build" in imported
     assert not any(name in imported for name in ("numpy", "scipy", "pyarrow"))

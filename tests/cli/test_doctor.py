@@ -3,9 +3,9 @@ import sys
 
 from kernlens import doctor
 from kernlens.collectors import COLLECTOR_NAMES
-from kernlens.collectors.base import Probe
-from kernlens.render import data, markdown
-from kernlens.render.doctor import blocks
+from kernlens.collectors.base import ToolCheck
+from kernlens.render.views.doctor import blocks
+from kernlens.render.writers import data, markdown
 
 
 def test_tries_every_tool_and_extra(run_kernlens):
@@ -35,7 +35,7 @@ def test_what_is_missing_or_broken_comes_with_its_command(run_kernlens, tmp_path
 
 
 def test_csv_and_markdown(capsys):
-    checkup = doctor.Checkup([doctor.Check("perf", "record", Probe(False, "absent", "get it"))])
+    checkup = doctor.Checkup([doctor.Check("perf", "record", ToolCheck(False, "absent", "get it"))])
 
     data.write_csv(checkup.rows, sys.stdout)
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import kernlens
-from kernlens.cli.onnx import command
+from kernlens.cli.commands.onnx import command
 from kernlens.collectors import collector
 from kernlens.collectors.onnx import runtimes, signature
 from kernlens.collectors.onnx.collector import ModelCollector, Plan
@@ -65,7 +65,7 @@ def minilm():
 
 @pytest.fixture(scope="session")
 def ggml():
-    for probe in (runtimes.probe("ggml"), collector("sampler").probe()):
+    for probe in (runtimes.check("ggml"), collector("sampler").check()):
         if not probe.works:
             pytest.skip(probe.detail)
 

@@ -87,7 +87,7 @@ def test_a_failing_program_keeps_what_it_recorded(record, log, tmp_path):
     assert "error: sh exited with status 7. Its last lines:" in done.stderr
     assert "  boom\n" in done.stderr
     profile = kernlens.load(tmp_path / "rec")
-    assert (profile.calls, len(profile.launches)) == (316, 1)
+    assert (profile.calls, len(profile.runs)) == (316, 1)
     assert profile.incomplete
     assert "exited with status 7" in profile.warnings[0]
 

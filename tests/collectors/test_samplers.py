@@ -13,9 +13,10 @@ import pytest
 import kernlens
 from kernlens.collectors import collector
 from kernlens.collectors.base import Options
-from kernlens.collectors.session import Recorder
+from kernlens.collectors.recorder import Recorder
+from kernlens.model.costs import CPU_TIME
+from kernlens.model.profile import Detail
 from kernlens.process import Command
-from kernlens.profile import CPU_TIME, Detail
 from kernlens.readers.request import Request
 
 # Each part burns a set amount of its own CPU time, however busy the machine is.
@@ -56,7 +57,7 @@ STEPS = {"perf": "25", "gprofng": "80"}
 
 
 def need(tool):
-    if not (probe := collector(tool).probe()).works:
+    if not (probe := collector(tool).check()).works:
         pytest.skip(f"{tool}: {probe.detail}")
     return collector(tool)
 
@@ -121,7 +122,7 @@ def test_recording_needs_no_root(tool, cnn):
         "PYTHONPATH": ":".join(p for p in paths if p == paths[0] or "site-packages" in p),
     }
     python = f"/usr/bin/python{sys.version_info.major}.{sys.version_info.minor}"
-    check = f"import kernlens.cli.main, kernlens.collectors as c; assert c.collector('{tool}').probe().works"
+    check = f"import kernlens.cli.main, kernlens.collectors as c; assert c.collector('{tool}').check().works"
     if (
         not Path(python).exists()
         or subprocess.run([python, "-c", check], env=env, cwd="/", **as_nobody).returncode
@@ -159,7 +160,7 @@ def test_a_window_keeps_only_its_own_samples(tool, seconds, burner, tmp_path):
     inner, marks = need(tool), tmp_path / "marks"
 
     class Windowed:
-        name, takes, probe, notices = inner.name, inner.takes, inner.probe, inner.notices
+        name, takes, probe, notices = inner.name, inner.takes, inner.check, inner.notices
 
         def collect(self, job):
             inner.collect(job, lambda: tuple(map(float, marks.read_text().split())))
@@ -181,7 +182,7 @@ def test_a_perf_recording_has_source_lines(cnn, tmp_path):
 
     profile = recorder.read(Request(detail=Detail.LINES))
 
-    lines = profile.launches[0].lines
+    lines = profile.runs[0].lines
     assert sum(counts[CPU_TIME] for counts in lines.values()) == pytest.approx(profile.total_ms)
     own = [line for line in lines if line.function.name == "conv_forward" and line.file]
     assert {Path(line.file).name for line in own} == {"cnn.c"}
@@ -265,7 +266,7 @@ def test_an_experiment_is_read_and_checked_against_its_own_cpu_time(cnn, tmp_pat
     profile = kernlens.load(experiment.rename(tmp_path / "renamed (1)"))
 
     assert "conv_forward" in {site.name for site in profile.pooled()} or profile.total_ms < 100
-    assert "CPU time" in profile.launches[0].facts
+    assert "CPU time" in profile.runs[0].facts
     if profile.total_ms < usage.ru_utime * 500:
         assert any("unaccounted" in warning for warning in profile.warnings)
 

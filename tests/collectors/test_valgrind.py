@@ -164,7 +164,7 @@ def test_failures_name_their_cause(record, words, message):
 
 @needs_valgrind
 def test_annotate_on_a_perf_recording(run_kernlens, fixtures, tmp_path):
-    if not collector("perf").probe().works:
+    if not collector("perf").check().works:
         pytest.skip("needs perf")
     program = build(tmp_path / "build", (fixtures / "workloads/cnn.c").read_text(), "-O2", "-g")
     run_kernlens("record", "--with", "perf", "-o", tmp_path / "real", "--", program, 20)

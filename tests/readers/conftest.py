@@ -1,7 +1,8 @@
 import pytest
 
 import kernlens
-from kernlens.readers import logs, source
+from kernlens.readers import source
+from kernlens.readers.logs import read as logs
 
 
 @pytest.fixture(params=["line by line", "fast path"])

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kernlens.errors import KernlensError
-from kernlens.profile import Detail
+from kernlens.model.profile import Detail
 from kernlens.readers.load import load
 from kernlens.readers.request import Request
 
@@ -82,7 +82,7 @@ def test_the_tree_splits_a_helper_among_its_ops(read):
         ("ggml_vec_dot_f32", "CONV_2D", "libggml.so"): 300,
         ("ggml_compute_forward_mul_mat", "MUL_MAT", "libggml.so"): 100,
     }
-    assert profile.launches[0].stacks["ggml_compute_forward_conv_2d", "ggml_vec_dot_f32"] == 300
+    assert profile.runs[0].stacks["ggml_compute_forward_conv_2d", "ggml_vec_dot_f32"] == 300
 
 
 @pytest.mark.parametrize(

@@ -64,7 +64,7 @@ def test_a_folder_or_a_glob_is_one_launch_and_several_paths_are_several(log, tmp
     launches = kernlens.load(sorted(tmp_path.glob("*/stdout.log")))
 
     assert (folder.calls, pattern.calls, launches.calls) == (948, 948, 316)
-    assert (len(folder.launches), folder.launches[0].processes, len(launches.launches)) == (1, 3, 3)
+    assert (len(folder.runs), folder.runs[0].processes, len(launches.runs)) == (1, 3, 3)
     assert all(cost.first.count == 3 for cost in folder.pooled().values())
     assert folder.warnings == [f"No records in 1 of 4 files: {tmp_path / 'rank 0' / 'stderr.log'}."]
 

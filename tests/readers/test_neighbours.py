@@ -97,7 +97,7 @@ def test_mkl_decimal_commas_and_stumps(load_text):
         ("SDOT", "640,1,1", None, 1, 1.5),
         ("FFT", "srfo32*64,tLim:2", None, 1, 2000),
     ]
-    assert (profile.losses.examples[0].line, profile.launches[0].threads) == (2, 4)
+    assert (profile.losses.examples[0].line, profile.runs[0].threads) == (2, 4)
 
 
 def test_zendnn_plugin_ops_and_its_own_primitives(load_text):
@@ -176,7 +176,7 @@ def test_mkl_banners_and_the_transforms_of_2018(load_text):
     )
 
     assert rows(profile) == [("FFT", "scfi64x32", None, 1, 1.5)]
-    assert (profile.launches[0].isa, profile.losses.count) == ("AMX with BF16", 0)
+    assert (profile.runs[0].isa, profile.losses.count) == ("AMX with BF16", 0)
 
 
 def test_a_ggml_row_glued_to_a_stump_is_one_call_and_one_loss(load_text):

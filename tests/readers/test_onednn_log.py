@@ -9,7 +9,8 @@ from mangling import ONEDNN_CHANGES, OTHER_CHANGES, PREFIXES, cut_at
 
 import kernlens
 from kernlens import KernlensError
-from kernlens.profile import CREATE_TIME, Detail, Dispatch
+from kernlens.model.costs import CREATE_TIME
+from kernlens.model.profile import Detail, Dispatch
 from kernlens.readers import source
 from kernlens.readers.load import load
 from kernlens.readers.request import Request
@@ -41,7 +42,7 @@ def test_real_logs_give_the_totals_that_awk_gives(fixtures):
         if (after := want["after_marker"])["calls"]:
             warm = kernlens.load(fixtures / name, delimiter=MARKER)
             assert (warm.calls, round(warm.total_ms, 3)) == (after["calls"], after["total_ms"])
-            assert warm.launches[0].version == "3.12.0"
+            assert warm.runs[0].version == "3.12.0"
 
 
 def test_every_line_of_the_outside_corpus_is_read(shared):
@@ -85,7 +86,7 @@ def test_statistics_and_single_calls_are_those_of_the_lines(tmp_path, calls):
         )
         assert cost.total == pytest.approx(sum(own))
         assert cost.stdev == (pytest.approx(statistics.stdev(own), abs=1e-9) if own[1:] else None)
-    (single,) = profile.launches[0].calls
+    (single,) = profile.runs[0].calls
     assert [
         (single.kernels[i].shape, t) for i, t in zip(single.index, single.duration_ms, strict=True)
     ] == [(f"{rows}x64:64x32", time) for rows, time in calls]
@@ -100,7 +101,7 @@ def test_timestamps_are_kept_with_single_calls(fixtures):
 
     profile = load([str(path)], "run", Request(detail=Detail.CALLS))
 
-    assert list(profile.launches[0].calls[0].start_ms) == stamps
+    assert list(profile.runs[0].calls[0].start_ms) == stamps
 
 
 @pytest.mark.parametrize("time", ["", "2.", "2.7...", "1e", "1e-0", "nan", "inf", "-1", "1e+999"])
@@ -160,7 +161,7 @@ def test_a_future_field_is_kept_and_the_template_places_the_time(load_text):
     )
 
     (kernel,) = load_text(before).pooled()
-    assert kernel.primitive.extra_fields == ("numa:1",)
+    assert kernel.problem.primitive.extra_fields == ("numa:1",)
     assert totals(load_text(after)) == (30, 75, 0)
 
 
@@ -177,7 +178,7 @@ def test_creation_is_its_own_metric_and_nested_creation_is_not_added(load_text):
 
     assert totals(profile) == (2, 20, 0)
     assert profile.total(CREATE_TIME) == 10
-    assert list(profile.launches[0].cache_misses.values()) == [1]
+    assert list(profile.runs[0].cache_misses.values()) == [1]
     assert next(iter(profile.pooled())).line == call(4).strip()
 
 
@@ -195,7 +196,7 @@ def test_graph_lines_count_only_where_there_is_nothing_else(load_text):
     assert totals(alone) == (2, 3.5, 1)
     assert [(k.op, k.shape, k.node) for k in alone.pooled()] == [("sdp", "256x512", "qk;pv")]
     assert totals(wrapping) == (1, 1, 0)
-    assert [cost.total for cost in wrapping.launches[0].partitions.values()] == [1.5]
+    assert [cost.total for cost in wrapping.runs[0].partitions.values()] == [1.5]
     assert "the first on line 3" in wrapping.warnings[0]
 
 
@@ -203,7 +204,7 @@ def test_dispatch_lines_give_the_library_s_reasons(load_text):
     opening = "onednn_verbose,v1,primitive,create:dispatch,matmul,"
     log = f"{opening}{MATMUL.format(8)},unsupported isa,src/a.cpp:57\n{opening}f,t,l padding,src/b.cpp:9\n"
 
-    assert load_text(log + call(1)).launches[0].dispatches == [
+    assert load_text(log + call(1)).runs[0].dispatches == [
         Dispatch("matmul", "brg_matmul:avx2", "8x64:64x32", "unsupported isa"),
         Dispatch("matmul", None, None, "f,t,l padding"),
     ]
@@ -218,7 +219,7 @@ def test_dispatch_lines_give_the_library_s_reasons(load_text):
     ],
 )  # fmt: skip
 def test_headers_give_version_isa_and_threads(header, facts, load_text):
-    (launch,) = load_text(f"{header}\n{call(1)}").launches
+    (launch,) = load_text(f"{header}\n{call(1)}").runs
 
     assert (launch.version, launch.isa, launch.threads) == facts
 

@@ -3,9 +3,9 @@ import json
 import pytest
 
 import kernlens
-from kernlens.readers import ort_profile
 from kernlens.readers.load import load
 from kernlens.readers.request import Request
+from kernlens.readers.traces import ort_profile
 
 
 def node(name, op, ts, dur, provider="CPUExecutionProvider", **args):
@@ -54,7 +54,7 @@ def test_fixtures_give_their_totals(fixtures, name):
     assert (profile.format, profile.calls) == ("ort-profile", expected["calls"])
     assert profile.total_ms == pytest.approx(expected["total_ms"], abs=0.001)
     assert (top["op"], top["total_ms"]) == (expected["top"], pytest.approx(expected["top_ms"]))
-    launch = profile.launches[0]
+    launch = profile.runs[0]
     assert launch.wall_ms == pytest.approx(expected["model_run_ms"])
     assert [launch.facts["providers"]] == expected["providers"]
     assert ["one node" in w for w in profile.warnings] == [True] * (name == "ort_minilm_ggml.json")
@@ -63,7 +63,7 @@ def test_fixtures_give_their_totals(fixtures, name):
 def test_loading_and_the_first_run_are_told_apart(fixtures):
     profile = kernlens.load(fixtures / "traces/ort_minilm.json.gz")
 
-    assert profile.launches[0].facts == {
+    assert profile.runs[0].facts == {
         "loading": "728.2 ms",
         "first run": "100.043 ms, counted below",
         "later runs": "2, median 90.059 ms (68.388 to 111.729)",
@@ -109,13 +109,13 @@ def test_a_loops_body_is_taken_out_of_it_and_fences_are_no_calls(read):
         ("Loop", 1, 3),
         ("Add", 2, 4),
     ]
-    assert profile.launches[0].facts["outside the ops"] == "1.000 ms, 12.5% of the runs"
+    assert profile.runs[0].facts["outside the ops"] == "1.000 ms, 12.5% of the runs"
 
 
 def test_waiting_for_nodes_on_other_threads_is_not_called_overhead(read):
     profile = read(node("a", "Add", 0, 900) | {"tid": 2}, session_run(0, 1000))
 
-    assert "outside the ops" not in profile.launches[0].facts
+    assert "outside the ops" not in profile.runs[0].facts
 
 
 def test_gpu_kernels_stay_apart_from_the_nodes_that_launched_them(read):
@@ -143,8 +143,8 @@ TWO_RUNS = (
 def test_a_recordings_warm_up_is_left_out(read):
     profile = read(*TWO_RUNS, warmup_runs=1)
 
-    assert (profile.calls, profile.total_ms, profile.launches[0].wall_ms) == (1, 1, 2)
-    assert profile.launches[0].facts["first run"] == "6.000 ms"
+    assert (profile.calls, profile.total_ms, profile.runs[0].wall_ms) == (1, 1, 2)
+    assert profile.runs[0].facts["first run"] == "6.000 ms"
 
 
 @pytest.mark.parametrize(
@@ -161,7 +161,7 @@ def test_a_full_profile_is_reported(read, monkeypatch):
     profile = read(*TWO_RUNS)
 
     assert "stops recording at 4 events" in profile.warnings[0]
-    assert profile.launches[0].wall_ms is None
+    assert profile.runs[0].wall_ms is None
 
 
 def test_events_of_an_unknown_category_are_reported(read):

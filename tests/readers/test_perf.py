@@ -9,10 +9,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kernlens.errors import KernlensError
-from kernlens.profile import CPU_TIME, Detail
-from kernlens.readers import perf, source
+from kernlens.model.costs import CPU_TIME
+from kernlens.model.profile import Detail
+from kernlens.readers import source
 from kernlens.readers.load import load
 from kernlens.readers.request import Request
+from kernlens.readers.samples import perf
 
 FLAT = """\
              cnn 7 [001] 10.000001:    1000000 cpu-clock:u:      55d3e172c0 fill+0x50 (/w/cnn)
@@ -56,12 +58,12 @@ def test_fixtures_give_their_totals(name, fixtures):
         expected["top"].removesuffix("_hsw"),
         expected["top_samples"],
     )
-    assert sum(profile.launches[0].stacks.values()) == pytest.approx(profile.total_ms)
+    assert sum(profile.runs[0].stacks.values()) == pytest.approx(profile.total_ms)
     assert (profile.losses.count, profile.warnings) == (0, [])
 
 
 def test_stacks_run_from_the_outermost_frame(read, cnn):
-    stacks = read(cnn, detail=Detail.STACKS).launches[0].stacks
+    stacks = read(cnn, detail=Detail.STACKS).runs[0].stacks
 
     assert stacks["__libc_start_call_main", "main", "train_step", "conv_forward"] == pytest.approx(
         148 * 5.025125
@@ -184,7 +186,7 @@ def test_source_lines_add_up_to_the_total(read):
         + sample("30 g+0x1 (/b.so)\n  ??:0")
     )
 
-    lines = read(text, detail=Detail.LINES).launches[0].lines
+    lines = read(text, detail=Detail.LINES).runs[0].lines
 
     assert {(k.function.name, k.file, k.number): v[CPU_TIME] for k, v in lines.items()} == {
         ("f", "/w/util.h", 3): 1,
@@ -223,7 +225,7 @@ def test_blocks_can_end_anywhere(read, cnn, monkeypatch):
 
     pieces = read(cnn * 2, detail=Detail.STACKS)
 
-    assert pieces.launches[0].stacks == pytest.approx(whole.launches[0].stacks)
+    assert pieces.runs[0].stacks == pytest.approx(whole.runs[0].stacks)
     assert pieces.losses.count == 0
 
 
@@ -297,7 +299,7 @@ def test_a_window_cuts_the_costs_but_not_the_check(tmp_path):
     profile = recording(tmp_path, FLAT.encode(), details=details, user_ms=4)
 
     assert by_name(profile) == {"add": 3}
-    assert profile.launches[0].facts["CPU time"].endswith("100%")
+    assert profile.runs[0].facts["CPU time"].endswith("100%")
 
 
 def test_a_recording_never_runs_perf(tmp_path):

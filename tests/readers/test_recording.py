@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 import kernlens
 from kernlens import KernlensError
-from kernlens.readers.manifest import Entry
+from kernlens.readers.manifest import RunRecord
 
 MARKER = "### END OF WARMUP ###"
 CALLS = 79
@@ -30,9 +30,9 @@ def test_a_version_1_recording_opens_for_ever(fixtures):
     profile = kernlens.load(fixtures / "recording-v1", delimiter=MARKER)
 
     # The totals are awk's, over the lines after the marker.
-    assert [launch.total(profile.metric) for launch in profile.launches] == pytest.approx(TOTALS)
+    assert [launch.total(profile.metric) for launch in profile.runs] == pytest.approx(TOTALS)
     assert (profile.format, profile.calls, profile.warnings) == ("onednn", CALLS, [])
-    launch = profile.launches[0]
+    launch = profile.runs[0]
     assert launch.command == "OMP_NUM_THREADS=1 python resnet.py --iterations 1 --batch 1"
     assert launch.environment["ONEDNN_VERBOSE"] == "1"
     assert launch.wall_ms == pytest.approx(4231.508, abs=0.01)
@@ -48,7 +48,7 @@ def test_the_recorded_delimiter_applies_and_says_so(folder):
 
 
 def test_another_delimiter_has_no_time_so_the_wall_time_is_whole(folder):
-    launch = kernlens.load(folder, delimiter="WARMUP").launches[0]
+    launch = kernlens.load(folder, delimiter="WARMUP").runs[0]
 
     assert launch.wall_ms == 17694.468
     assert launch.facts["wall time"] == "of the whole run, warm-up included"
@@ -119,7 +119,7 @@ JSON = st.recursive(
 )
 
 
-@given(st.sampled_from(sorted(vars(Entry()))), JSON)
+@given(st.sampled_from(sorted(vars(RunRecord()))), JSON)
 def test_any_value_gives_a_result_or_our_error(fixtures, folder, name, value):
     shutil.copy(fixtures / "recording-v1" / "run.json", folder)
     edit(folder, 0, **{name: value})

@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from kernlens.model.symbols import charged, frame_of, function_of, plain_name
 from kernlens.readers import perf_map
-from kernlens.readers.symbols import charged, frame_of, function_of, plain_name
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ from collections import Counter
 import pytest
 
 import kernlens
-from kernlens.readers import ort_profile, torch_trace
+from kernlens.readers.traces import ort_profile, torch_trace
 
 
 def by_op(profile):
@@ -76,7 +76,7 @@ def test_live_training_step_agrees_with_the_profilers_table(tmp_path):
 
     expected = {name: row.self_cpu_time_total / 1000 for name, row in table.items()}
     assert by_op(profile) == pytest.approx(expected, abs=0.001)
-    outside = profile.launches[0].facts["outside the ops"].split()[0].replace(",", "")
+    outside = profile.runs[0].facts["outside the ops"].split()[0].replace(",", "")
     assert float(outside) == pytest.approx(outside_ms, abs=0.002)
     assert (profile.losses.count, profile.warnings) == (0, [])
     kernels = {kernel.op: kernel for kernel in profile.pooled()}

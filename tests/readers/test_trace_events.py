@@ -10,10 +10,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kernlens import KernlensError, limits
-from kernlens.profile import Detail
-from kernlens.readers import trace_events, trace_timeline
+from kernlens.model.profile import Detail
 from kernlens.readers.load import load
 from kernlens.readers.request import Request
+from kernlens.readers.traces import events as trace_events
+from kernlens.readers.traces import timeline as trace_timeline
 
 
 def op(name, ts, dur, tid=1, **more):
@@ -71,7 +72,7 @@ def test_each_instant_goes_to_the_op_that_started_last(read, spans, shuffler, ep
     profile = read(events, Detail.ALL)
 
     assert self_us(profile) == expected
-    launch = profile.launches[0]
+    launch = profile.runs[0]
     assert sum(launch.stacks.values()) == pytest.approx(profile.total_ms)
     assert sum(launch.calls[0].duration_ms) == pytest.approx(profile.total_ms)
 
@@ -85,7 +86,7 @@ def test_calls_and_stacks_keep_the_nesting(read):
         step,
     ]
 
-    launch = read(events, Detail.ALL).launches[0]
+    launch = read(events, Detail.ALL).runs[0]
 
     (calls,) = launch.calls
     assert [calls.kernels[n].op for n in calls.index] == ["outer", "other", "inner"]

@@ -10,10 +10,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kernlens.errors import KernlensError
-from kernlens.profile import Basis, Detail
-from kernlens.readers import valgrind
+from kernlens.model.costs import Basis
+from kernlens.model.profile import Detail
 from kernlens.readers.load import load
 from kernlens.readers.request import Request
+from kernlens.readers.valgrind import reader as valgrind
 
 EXPECTED = json.loads((Path(__file__).parents[1] / "fixtures" / "expected.json").read_text())
 FILES = [name for name in EXPECTED if name.startswith("cachegrind/") and "totals" in EXPECTED[name]]
@@ -44,7 +45,7 @@ def functions(profile):
 
 def lines(profile):
     found = Counter()
-    for line, costs in profile.launches[0].lines.items():
+    for line, costs in profile.runs[0].lines.items():
         found[line.file, line.number] += costs[profile.metric]
     return dict(found)
 
@@ -75,8 +76,8 @@ def test_other_formats_are_not_taken_for_ours(fixtures):
 def test_caches_are_described_only_if_simulated(fixtures):
     on, off = (load_lines(fixtures / f"cachegrind/v3.19_{name}.out") for name in ("sim", "nosim"))
 
-    assert on.launches[0].facts["simulated LL cache"] == "256 MiB, direct-mapped, 64 B lines"
-    assert off.launches[0].facts == {}
+    assert on.runs[0].facts["simulated LL cache"] == "256 MiB, direct-mapped, 64 B lines"
+    assert off.runs[0].facts == {}
 
 
 def test_inclusive_cost_is_never_added(read):
@@ -166,13 +167,13 @@ def test_parts_are_matched_by_event_name_and_share_names(read):
 
     assert totals(profile) == {"Ir": 111, "Dr": 22}
     assert functions(profile) == {("a.c", "f"): 11, ("b.c", "g"): 100}
-    assert (profile.launches[0].processes, profile.warnings) == (2, [])
+    assert (profile.runs[0].processes, profile.warnings) == (2, [])
 
 
 def test_a_command_may_span_lines(read):
     profile = read("cmd: python -c x = 1\n2 + 2\nfn=3\nevents: Ir\nfl=a\nfn=f\n1 9\nsummary: 9\n")
 
-    assert profile.launches[0].command == "python -c x = 1 2 + 2 fn=3"
+    assert profile.runs[0].command == "python -c x = 1 2 + 2 fn=3"
     assert (totals(profile), profile.losses.count) == ({"Ir": 9}, 0)
 
 

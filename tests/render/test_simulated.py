@@ -1,7 +1,7 @@
 import pytest
 
-from kernlens.profile import Function
-from kernlens.render.simulated import function_labels
+from kernlens.model.sites import Function
+from kernlens.render.views.simulated import function_labels
 
 
 @pytest.mark.parametrize(

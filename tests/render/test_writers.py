@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 from rich.cells import cell_len
 
-from kernlens.render import data, markdown, terminal
 from kernlens.render.document import Bar, Code, Column, Heading, Paragraph, Row, Span, Table
+from kernlens.render.writers import data, markdown, terminal
 
 COLUMNS = [Column("name", "text"), Column("ms", "number"), Column("", "bar")]
 printable = (

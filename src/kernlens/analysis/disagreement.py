@@ -11,8 +11,10 @@ from typing import NamedTuple
 
 from kernlens.analysis.selection import Selection
 from kernlens.analysis.simulated import meaning
-from kernlens.profile import Function, Metric, Profile
-from kernlens.readers.symbols import UNKNOWN, plain_name
+from kernlens.model.costs import Metric
+from kernlens.model.profile import Profile
+from kernlens.model.sites import Function
+from kernlens.model.symbols import UNKNOWN, plain_name
 
 STALL_EVENTS = ("D1mr", "DLmr", "Bcm")
 _RATIO = 1.5
@@ -106,7 +108,7 @@ def side_by_side(
         for site, cost in profile.pooled(metric).items():
             if site in names:
                 costs = functions.setdefault(names[site], Counter())
-                costs.update({metric: profile.per_launch(cost.total)})
+                costs.update({metric: profile.per_run(cost.total)})
     members = Counter(names[site] for site in simulated.pooled() if site in names)
     result = SideBySide(
         instructions=simulated.metric,
@@ -115,7 +117,7 @@ def side_by_side(
         totals={metric: profile.total(metric) for metric, profile in owners.items()},
         functions=functions,
         pooled={name: count for name, count in members.items() if count > 1 and name != UNKNOWN},
-        samples=sum(cost.count for cost in sampled.pooled().values()),
+        samples=round(sum(cost.count for cost in sampled.pooled().values())),
         notes=[],
     )
     common = sum(result.share(name, sampled.metric) for name in members if name != UNKNOWN)
@@ -136,7 +138,7 @@ def _notes(simulated: Profile, sampled: Profile, common: float) -> Iterator[str]
             "Valgrind. These may be different programs, or a library chose other kernels: "
             "Valgrind has no AVX-512, AMX or SVE."
         )
-    commands = [profile.launches[0].command for profile in (simulated, sampled)]
+    commands = [profile.runs[0].command for profile in (simulated, sampled)]
     if None not in commands and commands[0] != commands[1]:
         yield (
             f"The commands differ ({commands[0]}; {commands[1]}). "

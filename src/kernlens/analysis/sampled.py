@@ -7,7 +7,9 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from kernlens.analysis.selection import Selection
-from kernlens.profile import Function, Kernel, Metric, Profile
+from kernlens.model.costs import Metric
+from kernlens.model.profile import Profile
+from kernlens.model.sites import Function, Kernel
 
 if TYPE_CHECKING:
     from kernlens.analysis.summary import SummaryOptions
@@ -45,7 +47,7 @@ class Split:
 def split(profile: Profile, selection: Selection, metric: Metric | None = None) -> Split:
     metric = metric or profile.metric
     costs = [
-        (site, profile.per_launch(cost.total))
+        (site, profile.per_run(cost.total))
         for site, cost in selection.costs(profile, metric).items()
         if isinstance(site, Function)
     ]

@@ -4,7 +4,9 @@ import re
 from dataclasses import dataclass
 
 from kernlens.errors import KernlensError
-from kernlens.profile import Cost, Function, Kernel, Metric, Profile, Site
+from kernlens.model.costs import Cost, Metric
+from kernlens.model.profile import Profile
+from kernlens.model.sites import Function, Kernel, Site
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,8 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from kernlens.errors import KernlensError
-from kernlens.profile import Metric, Profile
+from kernlens.model.costs import Metric
+from kernlens.model.profile import Profile
 
 CAVEAT = "Simulated counts are not time: no prefetching, pipelining, threads or OS work."
 

@@ -7,7 +7,9 @@ from typing import Any, NamedTuple
 from kernlens.analysis.selection import Selection
 from kernlens.analysis.summary import OTHERS
 from kernlens.errors import KernlensError
-from kernlens.profile import Basis, Cost, Kernel, Profile
+from kernlens.model.costs import Basis, Cost
+from kernlens.model.profile import Profile
+from kernlens.model.sites import Kernel
 
 _FIELDS = ("op", "prop_kind", "impl", "shape", "dtype", "layout", "fusion", "device", "node")
 
@@ -29,8 +31,8 @@ class StatRow(NamedTuple):
             "id": self.kernel and self.kernel.id,
             **{name: getattr(self.kernel, name, None) for name in _FIELDS},
             "op": self.kernel.op if self.kernel else OTHERS,
-            "calls": profile.per_launch(self.cost.count),
-            "total_ms": float(profile.per_launch(self.cost.total)),
+            "calls": profile.per_run(self.cost.count),
+            "total_ms": float(profile.per_run(self.cost.total)),
             "avg_ms": self.cost.mean if self.kernel else None,
             "min_ms": self.cost.best,
             "max_ms": self.cost.worst,
@@ -47,9 +49,9 @@ class ProfileStat(NamedTuple):
         return {
             "label": profile.label,
             "format": profile.format,
-            "launches": len(profile.launches),
-            "calls": profile.per_launch(sum(row.cost.count for row in self.rows)),
-            "total_ms": float(profile.per_launch(sum(row.cost.total for row in self.rows))),
+            "launches": len(profile.runs),
+            "calls": profile.per_run(sum(row.cost.count for row in self.rows)),
+            "total_ms": float(profile.per_run(sum(row.cost.total for row in self.rows))),
             "damaged_lines": profile.losses.count,
             "rows": [row.to_dict(profile) for row in self.rows],
         }

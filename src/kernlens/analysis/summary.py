@@ -10,7 +10,9 @@ from typing import TYPE_CHECKING, Any
 
 from kernlens.analysis.selection import Selection
 from kernlens.errors import KernlensError
-from kernlens.profile import Basis, Cost, Function, Kernel, Metric, Profile, Site
+from kernlens.model.costs import Basis, Cost, Metric
+from kernlens.model.profile import Profile
+from kernlens.model.sites import Function, Kernel, Site
 
 if TYPE_CHECKING:
     from kernlens.analysis.findings import Finding
@@ -113,17 +115,17 @@ class ProfileSummary:
         return [*kept, SummaryRow.sum_of(rest)] if rest else kept
 
     def to_dict(self) -> dict[str, Any]:
-        profile, launch = self.profile, self.profile.launches[0]
+        profile, run = self.profile, self.profile.runs[0]
         data = {
             "label": profile.label,
             "format": profile.format,
             "basis": str(profile.metric.basis),
-            "launches": len(profile.launches),
-            "version": launch.version,
-            "isa": launch.isa,
-            "threads": launch.threads,
+            "launches": len(profile.runs),
+            "version": run.version,
+            "isa": run.isa,
+            "threads": run.threads,
             "wall_ms": mean_of(profile, "wall_ms"),
-            "facts": dict(launch.facts),
+            "facts": dict(run.facts),
             **self._costs(self.count, self.totals),
             "damaged_lines": profile.losses.count,
             "warnings": list(profile.warnings),
@@ -150,7 +152,7 @@ class ProfileSummary:
 
     def partitions(self) -> list[SummaryRow]:
         """Return the graph partitions, which contain the kernels and are not added to them."""
-        members = [item for launch in self.profile.launches for item in launch.partitions.items()]
+        members = [item for run in self.profile.runs for item in run.partitions.items()]
         metric = self.profile.metric
         return _ranked(_group(self.profile, {metric: members}, ("kernel",)), metric)
 
@@ -225,7 +227,7 @@ def summarize(profiles: Sequence[Profile], options: SummaryOptions | None = None
 
 def mean_of(profile: Profile, fact: str) -> float | None:
     """Return the mean of a launch's figure, such as `wall_ms`, if every launch has it."""
-    values = [getattr(launch, fact) for launch in profile.launches]
+    values = [getattr(run, fact) for run in profile.runs]
     return None if None in values else sum(values) / len(values)
 
 
@@ -242,7 +244,7 @@ def _not_recorded(profiles: list[Profile], name: str) -> KernlensError:
 def _summarize(profile: Profile, options: SummaryOptions, companion: bool) -> ProfileSummary:
     metric = next((m for m in profile.metrics if m.name == options.sort), profile.metric)
     costs = {m: options.selection.costs(profile, m).items() for m in profile.metrics}
-    totals = {m: profile.per_launch(sum(c.total for _, c in costs[m])) for m in costs}
+    totals = {m: profile.per_run(sum(c.total for _, c in costs[m])) for m in costs}
     timed = profile.metric.basis is Basis.TIMED
     by = ("kernel",) if not timed and options.by == DEFAULT_GROUPING else options.by
     rows = _group(profile, dict(costs), by)
@@ -280,10 +282,10 @@ def _group(
             if single and isinstance(site, Function) and cost.total > heaviest.get(key, -1):
                 heaviest[key] = cost.total
                 row.site, row.fields = site, {"op": site.op}
-    if len(profile.launches) > 1:
+    if len(profile.runs) > 1:
         for row in rows.values():
-            row.count = profile.per_launch(row.count)
-            row.totals = {m: profile.per_launch(total) for m, total in row.totals.items()}
+            row.count = profile.per_run(row.count)
+            row.totals = {m: profile.per_run(total) for m, total in row.totals.items()}
     return list(rows.values())
 
 

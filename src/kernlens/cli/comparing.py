@@ -4,12 +4,13 @@ from dataclasses import dataclass
 
 import click
 
-from kernlens.analysis.comparison import CompareOptions, Comparison, Gate
+from kernlens.analysis.compare.comparison import CompareOptions, Comparison, Gate
 from kernlens.analysis.selection import Selection
 from kernlens.analysis.significance import Verdict
 from kernlens.cli import options, output
 from kernlens.errors import KernlensError
-from kernlens.profile import Basis, Detail, Profile
+from kernlens.model.costs import Basis
+from kernlens.model.profile import Detail, Profile
 
 # A pull-request comment holds 65,536 characters.
 _MARKDOWN_ROWS = 40
@@ -42,14 +43,14 @@ class Comparing:
         """Return both sides without their warm-up, if that was asked for, and a note on it."""
         if self.warmup == "none":
             return baseline, candidate, []
-        from kernlens.analysis.warmup import cut_warmup
+        from kernlens.analysis.compare.warmup import cut_warmup
 
         (old, new), note = cut_warmup([baseline, candidate])
         return old, new, [note]
 
     def report(self, comparison: Comparison) -> None:
         """Print the result, and exit if the gate failed."""
-        from kernlens.render.compare import DEFAULT_ROWS, blocks
+        from kernlens.render.views.compare import DEFAULT_ROWS, blocks
 
         limit: int | None = DEFAULT_ROWS
         if self.show is not None:

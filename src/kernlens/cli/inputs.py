@@ -14,10 +14,10 @@ from typing import NamedTuple
 
 from kernlens.cli import output
 from kernlens.errors import KernlensError
-from kernlens.profile import Detail, Profile
+from kernlens.model.profile import Detail, Profile
 from kernlens.readers.load import STDIN, call_log_among, label_of, load
 from kernlens.readers.request import Request
-from kernlens.render.warnings import warnings_of
+from kernlens.render.views.warnings import warnings_of
 
 _BASELINE_LABELS = ("old", "base", "baseline")
 _QUIET_SECONDS = 0.5

@@ -10,7 +10,7 @@ import click
 
 from kernlens.analysis.selection import Selection
 from kernlens.cli.inputs import Inputs
-from kernlens.readers.table import FORMAT_NAMES
+from kernlens.registry import FORMAT_NAMES
 
 Callback: TypeAlias = Callable[..., Any]
 

@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import TextIO
 
-from kernlens.render import data, markdown, terminal
 from kernlens.render.document import Block, Paragraph, Span, Style
+from kernlens.render.writers import data, markdown, terminal
 
 
 def emit(output_format: str, result: data.Tabular, document: Callable[[], Iterable[Block]]) -> None:
@@ -79,7 +79,7 @@ def progress(description: str) -> Iterator[Callable[[float, float | None], None]
             from rich.progress import Progress
 
             bar = Progress(console=Console(stderr=True), transient=True, redirect_stdout=False)
-            bar.add_task(escape(terminal.harmless(description)))
+            bar.add_task(escape(terminal.printable(description)))
             bar.start()
         bar.tasks[0].total = total
         bar.update(bar.task_ids[0], completed=done)

@@ -11,13 +11,13 @@ import click
 
 from kernlens.cli import output
 from kernlens.cli.options import bundle
-from kernlens.profile import Profile
-from kernlens.reproduce.isa import NAMES
+from kernlens.libraries.onednn.isa import NAMES
+from kernlens.model.profile import Profile
 
 if TYPE_CHECKING:
-    from kernlens.reproduce.kernels import Workload
-    from kernlens.reproduce.libraries import Library, Notices
-    from kernlens.reproduce.replay import Arm, Replay
+    from kernlens.libraries.onednn.install.libraries import Library, Notices
+    from kernlens.libraries.onednn.kernels import Workload
+    from kernlens.libraries.onednn.replay import Arm, Replay
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class Running:
     check_bounds: bool
 
     def libraries(self) -> list[Library]:
-        from kernlens.reproduce.libraries import resolve
+        from kernlens.libraries.onednn.install.libraries import resolve
 
         found = []
         for name in self.names:
@@ -41,13 +41,13 @@ class Running:
         return found
 
     def default_library(self, logged_version: str | None) -> Library:
-        from kernlens.reproduce.libraries import choose
+        from kernlens.libraries.onednn.install.libraries import choose
 
         with _notices() as notices:
             return choose(logged_version, notices)
 
     def replay(self, work: Workload, arms: Sequence[Arm]) -> Replay:
-        from kernlens.reproduce.replay import ReplayOptions, replay
+        from kernlens.libraries.onednn.replay import ReplayOptions, replay
 
         how = ReplayOptions(
             self.repeat, self.launches, self.engine, self.check_bounds, self.timeout
@@ -64,14 +64,14 @@ class Running:
 
 @contextmanager
 def _notices() -> Iterator[Notices]:
-    from kernlens.reproduce.libraries import Notices
+    from kernlens.libraries.onednn.install.libraries import Notices
 
     with output.progress("Fetching") as advance:
         yield Notices(output.note, advance)
 
 
 def warn_of_several_processes(profile: Profile) -> None:
-    if (count := sum(len(launch.calls) for launch in profile.launches)) > 1:
+    if (count := sum(len(launch.calls) for launch in profile.runs)) > 1:
         output.warn(f"{profile.label} holds {count:,} logs. The sequence is that of the first.")
 
 

@@ -7,9 +7,9 @@ from pathlib import Path
 
 from kernlens.cli.inputs import Inputs
 from kernlens.errors import KernlensError
-from kernlens.onednn import MalformedLine
-from kernlens.onednn.line import MARKER, parse_line
-from kernlens.profile import Detail, Profile
+from kernlens.libraries.onednn.verbose import MalformedLine
+from kernlens.libraries.onednn.verbose.line import MARKER, parse_line
+from kernlens.model.profile import Detail, Profile
 
 _FEWEST_COMMAS = 5  # those of a 0.x line without its marker and its time
 _OPENINGS = ("onednn_verbose,exec,", "mkldnn_verbose,exec,", "onednn_verbose,", "mkldnn_verbose,")

@@ -24,7 +24,7 @@ class Options:
     """More words for the tool's own command line."""
 
 
-class Probe(NamedTuple):
+class ToolCheck(NamedTuple):
     """Whether a tool really works here, for this user."""
 
     works: bool
@@ -42,7 +42,7 @@ class Collector(Protocol):
     def takes(self) -> frozenset[str]:
         """The fields of Options that it acts on. The others are refused."""
 
-    def probe(self) -> Probe:
+    def check(self) -> ToolCheck:
         """Try the tool, on something trivial."""
 
     def notices(self, options: Options) -> Sequence[str]:

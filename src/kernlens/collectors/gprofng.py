@@ -14,12 +14,12 @@ from pathlib import Path
 
 from kernlens import process
 from kernlens.collectors import environment
-from kernlens.collectors.base import Options, Probe
+from kernlens.collectors.base import Options, ToolCheck
 from kernlens.collectors.job import Job
 from kernlens.collectors.window import Window, apply_window, epoch_offset_ms
 from kernlens.errors import KernlensError
 from kernlens.process import Command
-from kernlens.readers import gprofng, gprofng_experiment, sampled_run
+from kernlens.readers.samples import gprofng, gprofng_experiment, sampled_run
 
 # Some builds keep a 100 ms timer running whatever is asked, but weigh each sample as asked.
 _SAFE_INTERVAL, _FINE_INTERVAL = "lo", "on"
@@ -32,15 +32,15 @@ class Gprofng:
     name = "gprofng"
     takes = frozenset({"delimiter", "events", "rate", "tool_arg"})
 
-    def probe(self) -> Probe:
+    def check(self) -> ToolCheck:
         if not shutil.which("gprofng"):
-            return Probe(False, "not installed", gprofng_experiment.INSTALL)
+            return ToolCheck(False, "not installed", gprofng_experiment.INSTALL)
         try:
             fine = _interval() == _FINE_INTERVAL
         except KernlensError as error:
-            return Probe(False, f"it cannot sample here ({error})", "use --with perf")
+            return ToolCheck(False, f"it cannot sample here ({error})", "use --with perf")
         version = ".".join(map(str, _version()))
-        return Probe(True, f"version {version}, {100 if fine else 10} samples a second")
+        return ToolCheck(True, f"version {version}, {100 if fine else 10} samples a second")
 
     def notices(self, options: Options) -> Sequence[str]:
         notices = []

@@ -13,7 +13,7 @@ from kernlens.collectors.base import Options
 from kernlens.collectors.output import Log, without_records
 from kernlens.files import whole_file
 from kernlens.process import Command, Outcome
-from kernlens.readers.manifest import Entry
+from kernlens.readers.manifest import RunRecord
 
 
 @dataclass
@@ -22,7 +22,7 @@ class Job:
     options: Options
     folder: Path
     """Absolute, and empty at first."""
-    entry: Entry
+    entry: RunRecord
     """The collector sets `format`, and may add `details`, `facts` and `warnings`."""
     save: Callable[[], None]
     show: bool = True

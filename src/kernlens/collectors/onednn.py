@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from kernlens.collectors.base import Options, Probe
+from kernlens.collectors.base import Options, ToolCheck
 from kernlens.collectors.job import Job
 from kernlens.process import Command
 
@@ -15,8 +15,8 @@ class OneDnn:
     name = "onednn"
     takes = frozenset({"delimiter"})
 
-    def probe(self) -> Probe:
-        return Probe(True, "uses the library's own log, so it needs no tool")
+    def check(self) -> ToolCheck:
+        return ToolCheck(True, "uses the library's own log, so it needs no tool")
 
     def notices(self, options: Options) -> Sequence[str]:
         return ()

@@ -14,15 +14,15 @@ from typing import NamedTuple
 
 from kernlens import process
 from kernlens.collectors import perf_lines
-from kernlens.collectors.base import Options, Probe
+from kernlens.collectors.base import Options, ToolCheck
 from kernlens.collectors.job import Job
 from kernlens.collectors.onednn import verbose
 from kernlens.collectors.window import Window, apply_window, epoch_offset_ms
 from kernlens.errors import KernlensError
 from kernlens.files import whole_file
 from kernlens.process import Command
-from kernlens.readers import perf_data
 from kernlens.readers.request import Request
+from kernlens.readers.samples import perf_data
 from kernlens.readers.source import Source
 
 # Not a round number, so that it doesn't keep step with the program's own loops.
@@ -54,7 +54,7 @@ class Perf:
     name = "perf"
     takes = frozenset({"delimiter", "events", "rate", "call_graph", "tool_arg"})
 
-    def probe(self) -> Probe:
+    def check(self) -> ToolCheck:
         return _probe()
 
     def notices(self, options: Options) -> Sequence[str]:
@@ -171,22 +171,22 @@ def _save_samples(job: Job, data: Path, maps: list[Path]) -> list[Path]:
 
 
 @cache
-def _probe() -> Probe:
+def _probe() -> ToolCheck:
     if not shutil.which("perf"):
-        return Probe(False, "not installed", perf_data.INSTALL)
+        return ToolCheck(False, "not installed", perf_data.INSTALL)
     if failure := _trial(("--no-bpf-event",)) and _trial(()):
         paranoid = _paranoid()
         if paranoid is not None and paranoid > 2 and os.geteuid():
-            return Probe(
+            return ToolCheck(
                 False,
                 f"kernel.perf_event_paranoid is {paranoid}, which keeps perf to root",
                 "sudo sysctl kernel.perf_event_paranoid=2",
             )
         if "not found for kernel" in failure:
-            return Probe(
+            return ToolCheck(
                 False, "not installed for this kernel", "apt install linux-tools-$(uname -r)"
             )
-        return Probe(
+        return ToolCheck(
             False,
             f"it cannot sample here ({failure})",
             "in a container, add --cap-add PERFMON; or use --with gprofng",
@@ -194,7 +194,7 @@ def _probe() -> Probe:
     version = process.capture(["perf", "--version"]).stdout.strip().removeprefix("perf ")
     limits = "" if _abilities().kernel else ", user time only"
     counters = "with" if _can_count("instructions") else "without"
-    return Probe(True, f"{version}{limits}, {counters} hardware counters")
+    return ToolCheck(True, f"{version}{limits}, {counters} hardware counters")
 
 
 @cache

@@ -6,9 +6,9 @@ from pathlib import Path
 
 from kernlens import process
 from kernlens.collectors.job import Job
+from kernlens.model.symbol_rules import INTERPRETER, judge
 from kernlens.process import Command
-from kernlens.readers import perf_data
-from kernlens.readers.symbol_rules import INTERPRETER, judge
+from kernlens.readers.samples import perf_data
 
 _LEAST_SHARE = 0.01
 _SECONDS = 120

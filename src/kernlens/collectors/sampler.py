@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from kernlens.collectors import gprofng, perf
-from kernlens.collectors.base import Options, Probe
+from kernlens.collectors.base import Options, ToolCheck
 from kernlens.collectors.job import Job
 from kernlens.collectors.window import Window
 
@@ -13,16 +13,16 @@ class Sampler:
     # Not tool_arg: the words of one tool would break the other.
     takes = frozenset({"delimiter", "events", "rate", "call_graph"})
 
-    def probe(self) -> Probe:
+    def check(self) -> ToolCheck:
         chosen = _chosen()
-        if (probe := chosen.probe()).works:
-            return Probe(True, f"{chosen.name}, {probe.detail}")
-        first = perf.COLLECTOR.probe()
-        return Probe(False, f"perf: {first.detail}; gprofng: {probe.detail}", first.remedy)
+        if (probe := chosen.check()).works:
+            return ToolCheck(True, f"{chosen.name}, {probe.detail}")
+        first = perf.COLLECTOR.check()
+        return ToolCheck(False, f"perf: {first.detail}; gprofng: {probe.detail}", first.remedy)
 
     def notices(self, options: Options) -> Sequence[str]:
         notices = list(_chosen().notices(options))
-        if not (probe := perf.COLLECTOR.probe()).works:
+        if not (probe := perf.COLLECTOR.check()).works:
             stacks = " It keeps stacks whatever --call-graph says." if options.call_graph else ""
             notices.insert(0, f"Sampling with gprofng, not perf: {probe.detail}.{stacks}")
         return notices
@@ -32,7 +32,7 @@ class Sampler:
 
 
 def _chosen() -> perf.Perf | gprofng.Gprofng:
-    return perf.COLLECTOR if perf.COLLECTOR.probe().works else gprofng.COLLECTOR
+    return perf.COLLECTOR if perf.COLLECTOR.check().works else gprofng.COLLECTOR
 
 
 COLLECTOR = Sampler()

@@ -12,15 +12,14 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from kernlens import process
+from kernlens import process, source_code
 from kernlens.collectors import caches
-from kernlens.collectors.base import Options, Probe
+from kernlens.collectors.base import Options, ToolCheck
 from kernlens.collectors.job import Job
 from kernlens.errors import KernlensError
-from kernlens.readers import source_code
 from kernlens.readers.request import Request
 from kernlens.readers.source import Source
-from kernlens.readers.valgrind_format import UNKNOWN, parse
+from kernlens.readers.valgrind.callgrind_format import UNKNOWN, parse
 
 _INSTALL = "sudo apt install valgrind"
 _OURS = re.compile(r"--(?:tool|log-(?:file|fd|socket)|(?:cache|call)grind-out-file)(?:=|$)")
@@ -36,7 +35,7 @@ class Valgrind:
     name: str
     takes = frozenset({"cache_sim", "branch_sim", "tool_arg"})
 
-    def probe(self) -> Probe:
+    def check(self) -> ToolCheck:
         return _probe(self.name)
 
     def notices(self, options: Options) -> Sequence[str]:
@@ -100,9 +99,9 @@ class Valgrind:
 
 
 @cache
-def _probe(tool: str) -> Probe:
+def _probe(tool: str) -> ToolCheck:
     if shutil.which("valgrind") is None:
-        return Probe(False, "valgrind is not installed", _INSTALL)
+        return ToolCheck(False, "valgrind is not installed", _INSTALL)
     with tempfile.TemporaryDirectory() as folder:
         out = f"--{tool}-out-file={folder.replace('%', '%%')}/out"
         try:
@@ -110,11 +109,11 @@ def _probe(tool: str) -> Probe:
                 ["valgrind", f"--tool={tool}", out, "true"], timeout=60
             )
         except KernlensError as problem:
-            return Probe(False, str(problem), _INSTALL)
+            return ToolCheck(False, str(problem), _INSTALL)
     if not outcome.ok:
-        return Probe(False, outcome.describe("valgrind"), _INSTALL)
+        return ToolCheck(False, outcome.describe("valgrind"), _INSTALL)
     version = re.search(r"Using Valgrind-(\S+)", os.fsdecode(said))
-    return Probe(True, f"valgrind {version[1]}" if version else "valgrind")
+    return ToolCheck(True, f"valgrind {version[1]}" if version else "valgrind")
 
 
 def _head(log: Path) -> str:

@@ -9,12 +9,13 @@ from dataclasses import replace
 from pathlib import Path
 
 from kernlens.errors import KernlensError
-from kernlens.profile import Profile
-from kernlens.readers.logs import NoRecords, read_log
-from kernlens.readers.merge import as_launches, as_ranks
+from kernlens.model.caveats import Caveat
+from kernlens.model.profile import Profile
+from kernlens.readers.logs.read import NoRecords, read_log
+from kernlens.readers.merge import as_ranks, as_runs
 from kernlens.readers.request import Request
 from kernlens.readers.source import Source
-from kernlens.readers.table import FILE_FORMATS, FORMAT_NAMES, Format, file_reader
+from kernlens.registry import FILE_FORMATS, FORMAT_NAMES, Format, module
 
 STDIN = "-"
 _MOST_BESIDE_A_LOG = 4
@@ -33,7 +34,7 @@ def load(paths: Sequence[str], label: str, request: Request) -> Profile:
         )
     if request.delimiter == "":
         raise KernlensError("The delimiter is empty. Give the text that ends the warm-up.")
-    profile = as_launches(_read_path(path, request) for path in paths)
+    profile = as_runs(_read_path(path, request) for path in paths)
     for part in (profile, *profile.companions):
         part.label = label
     return profile
@@ -66,7 +67,16 @@ def read_ranks(paths: Sequence[Path], request: Request) -> Profile:
         raise
     if skipped:
         names = ", ".join(error.name for error in skipped[:5]) + ", ..." * (len(skipped) > 5)
-        profile.warnings.append(f"No records in {len(skipped)} of {len(paths)} files: {names}.")
+        profile.caveats.append(
+            Caveat.of(
+                "no-records",
+                None,
+                "No records in {skipped} of {files} files: {names}.",
+                skipped=len(skipped),
+                files=len(paths),
+                names=names,
+            )
+        )
     return profile
 
 
@@ -84,7 +94,7 @@ def call_log_among(paths: Sequence[Path]) -> Path | None:
 
 def read_file(path: Path | None, request: Request) -> Profile:
     if path is not None and _is_experiment(path):
-        from kernlens.readers import gprofng
+        from kernlens.readers.samples import gprofng
 
         return gprofng.read_experiment(path, request)
     with Source(path, request) as source:
@@ -96,12 +106,12 @@ def read_file(path: Path | None, request: Request) -> Profile:
                 f"but a {entry.name} file has no such lines. Leave it out."
             )
         else:
-            profile = file_reader(entry).read(source, request)
-        profile.warnings[:0] = source.warnings
+            profile = module(entry.reader).read(source, request)
+        profile.caveats[:0] = source.caveats
         for part in (profile, *profile.companions):
-            part.incomplete |= bool(source.warnings)
-        for launch in profile.launches:
-            launch.written_at = launch.written_at or source.modified_at
+            part.incomplete |= bool(source.caveats)
+        for run in profile.runs:
+            run.written_at = run.written_at or source.modified_at
         return profile
 
 
@@ -113,7 +123,7 @@ def _read_path(path: str, request: Request) -> Profile:
         if not matches:
             raise KernlensError(f"{path}: no file matches this pattern.")
         if all(map(_is_recording, matches)):
-            return as_launches(_read_folder(match, request) for match in matches)
+            return as_runs(_read_folder(match, request) for match in matches)
         return read_ranks([rank for match in matches for rank in _ranks(match)], request)
     if os.path.isdir(path):  # noqa: PTH112 - unlike Path.is_dir, it never raises
         return _read_folder(Path(path), request)
@@ -179,6 +189,6 @@ def _file_format(source: Source, request: Request) -> Format | None:
         return next((entry for entry in FILE_FORMATS if entry.name == request.format), None)
     for entry in FILE_FORMATS:
         hinted = any(hint in source.head for hint in entry.hints)
-        if hinted and file_reader(entry).detect(source.head):
+        if hinted and module(entry.reader).detect(source.head):
             return entry
     return None

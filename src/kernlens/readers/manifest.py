@@ -21,7 +21,7 @@ _MAX_NUMBER = 1e15
 
 
 @dataclass
-class Entry:
+class RunRecord:
     """One launch. Paths are relative to the recording's folder, with forward slashes."""
 
     collector: str | None = None
@@ -111,7 +111,7 @@ _FIELDS: dict[str, tuple[str, Check]] = {
 }
 
 
-def dump(entries: list[Entry], created_by: str) -> bytes:
+def dump(entries: list[RunRecord], created_by: str) -> bytes:
     index = {
         "format_version": FORMAT_VERSION,
         "created_by": created_by,
@@ -120,7 +120,7 @@ def dump(entries: list[Entry], created_by: str) -> bytes:
     return json.dumps(index, indent=2).encode() + b"\n"
 
 
-def load(folder: Path) -> list[Entry]:
+def load(folder: Path) -> list[RunRecord]:
     index = _index(folder)
     if (version := index["format_version"]) > FORMAT_VERSION:
         raise KernlensError(
@@ -128,7 +128,7 @@ def load(folder: Path) -> list[Entry]:
             f"to version {FORMAT_VERSION}. Upgrade kernlens to a newer release."
         )
     launches = index.get("launches")
-    if not _list_of(lambda launch: isinstance(launch, dict))(launches):
+    if not _list_of(lambda run: isinstance(run, dict))(launches):
         raise _damaged(folder, '"launches" is not a list of objects')
     return [_entry(folder, number, given) for number, given in enumerate(index["launches"], 1)]
 
@@ -178,13 +178,13 @@ def _index(folder: Path) -> dict[str, Any]:
     return dict(index)
 
 
-def _entry(folder: Path, number: int, given: dict[str, Any]) -> Entry:
+def _entry(folder: Path, number: int, given: dict[str, Any]) -> RunRecord:
     known = {name: value for name, value in given.items() if name in _FIELDS}
     for name, value in known.items():
         expected, check = _FIELDS[name]
         if not check(value):
             raise _damaged(folder, f'"{name}" of launch {number} is not {expected}')
-    return Entry(**known)
+    return RunRecord(**known)
 
 
 def _damaged(folder: Path, cause: str) -> KernlensError:

@@ -3,10 +3,11 @@
 from collections.abc import Callable, Iterable
 
 from kernlens.errors import KernlensError
-from kernlens.profile import Profile
+from kernlens.model.caveats import Caveat
+from kernlens.model.profile import Profile
 
 
-def as_launches(profiles: Iterable[Profile]) -> Profile:
+def as_runs(profiles: Iterable[Profile]) -> Profile:
     given = list(profiles)
     formats = [{part.format for part in (p, *p.companions)} for p in given]
     if not (common := set.intersection(*formats)):
@@ -15,7 +16,7 @@ def as_launches(profiles: Iterable[Profile]) -> Profile:
             f"{' and '.join(sorted(set.union(*formats)))}. Give each format its own label."
         )
     main, *others = sorted(
-        _by_format(given, lambda into, other: into.launches.extend(other.launches)),
+        _by_format(given, lambda into, other: into.runs.extend(other.runs)),
         key=lambda profile: profile.format not in common,
     )
     main.companions = others
@@ -29,13 +30,13 @@ def as_ranks(profiles: Iterable[Profile]) -> Profile:
 
 
 def _add_rank(into: Profile, other: Profile) -> None:
-    mine, theirs = into.launches[0], other.launches[0]
+    mine, theirs = into.runs[0], other.runs[0]
     for fact, name in (("version", "library version"), ("isa", "ISA"), ("threads", "threads")):
         a, b = getattr(mine, fact), getattr(theirs, fact)
         if None not in (a, b) and a != b:
-            warning = f"The files of one job differ in {name}: {a} and {b}. The first is shown."
-            other.warnings.append(warning)
-    mine.add_rank(theirs)
+            text = "The files of one job differ in {name}: {a} and {b}. The first is shown."
+            other.caveats.append(Caveat.of("ranks-differ", None, text, name=name, a=a, b=b))
+    mine.add_rank(theirs, into.metric)
 
 
 def _by_format(
@@ -49,7 +50,7 @@ def _by_format(
             if into is not part:
                 join(into, part)
                 into.metrics = list(dict.fromkeys(into.metrics + part.metrics))
-                into.warnings = list(dict.fromkeys(into.warnings + part.warnings))
+                into.caveats = list(dict.fromkeys(into.caveats + part.caveats))
                 into.losses.merge(part.losses)
                 into.incomplete |= part.incomplete
     return list(joined.values())

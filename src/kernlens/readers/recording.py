@@ -6,13 +6,14 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from kernlens.errors import KernlensError
-from kernlens.profile import Launch, Profile
+from kernlens.model.caveats import Caveat
+from kernlens.model.profile import Profile, Run
 from kernlens.readers import manifest
-from kernlens.readers.logs import NoRecords
-from kernlens.readers.manifest import Entry
-from kernlens.readers.merge import as_launches
+from kernlens.readers.logs.read import NoRecords
+from kernlens.readers.manifest import RunRecord
+from kernlens.readers.merge import as_runs
 from kernlens.readers.request import Request
-from kernlens.readers.table import FILE_FORMATS, FORMAT_NAMES
+from kernlens.registry import FILE_FORMATS, FORMAT_NAMES
 
 ReadRanks: TypeAlias = Callable[[Sequence[Path], Request], Profile]
 
@@ -23,18 +24,27 @@ def read(folder: Path, request: Request, read_ranks: ReadRanks) -> Profile:
         raise KernlensError(f"{folder}: the recording has no launches. Record it again.")
     # A launch that was cut short did less work, so beside whole ones it would pass for a gain.
     used = {number: entry for number, entry in entries.items() if entry.complete} or entries
-    profile = as_launches(
-        read_launch(folder, number, entry, request, read_ranks) for number, entry in used.items()
+    profile = as_runs(
+        read_run(folder, number, entry, request, read_ranks) for number, entry in used.items()
     )
     for number, entry in entries.items():
         if not entry.complete:
             fate = "this is only what it holds" if number in used else "it is left out"
-            profile.warnings.append(f"{folder}: launch {number} {_ending(entry)}, so {fate}.")
+            profile.caveats.append(
+                Caveat.of(
+                    "unfinished-launch",
+                    folder,
+                    "launch {number} {ending}, so {fate}.",
+                    number=number,
+                    ending=_ending(entry),
+                    fate=fate,
+                )
+            )
     return profile
 
 
-def read_launch(
-    folder: Path, number: int, entry: Entry, request: Request, read_ranks: ReadRanks
+def read_run(
+    folder: Path, number: int, entry: RunRecord, request: Request, read_ranks: ReadRanks
 ) -> Profile:
     try:
         inner = _request_for(folder, entry, request)
@@ -51,17 +61,23 @@ def read_launch(
         raise KernlensError(f"{folder}: launch {number} {_ending(entry)}. {error}") from error
     for part in (profile, *profile.companions):
         part.incomplete |= not entry.complete
-        _describe(part.launches[0], entry, request.delimiter or entry.delimiter)
-    profile.warnings += entry.warnings
+        _describe(part.runs[0], entry, request.delimiter or entry.delimiter)
+    profile.caveats += [Caveat("recorded", None, text) for text in entry.warnings]
     if entry.delimiter and request.delimiter is None:
-        profile.warnings.append(
-            f"{folder} was recorded with --delimiter {entry.delimiter!r}, "
-            "so what came before that line is left out."
+        profile.caveats.append(
+            Caveat.of(
+                "recorded-delimiter",
+                None,
+                "{folder} was recorded with --delimiter {delimiter!r}, so what came before "
+                "that line is left out.",
+                folder=folder,
+                delimiter=entry.delimiter,
+            )
         )
     return profile
 
 
-def _outputs(folder: Path, number: int, entry: Entry) -> list[Path]:
+def _outputs(folder: Path, number: int, entry: RunRecord) -> list[Path]:
     if not entry.outputs:
         raise KernlensError(f"{folder}: the tool saved nothing for launch {number}. Record again.")
     paths = []
@@ -72,7 +88,7 @@ def _outputs(folder: Path, number: int, entry: Entry) -> list[Path]:
     return paths
 
 
-def _request_for(folder: Path, entry: Entry, request: Request) -> Request:
+def _request_for(folder: Path, entry: RunRecord, request: Request) -> Request:
     if entry.format is not None and entry.format not in FORMAT_NAMES:
         raise KernlensError(
             f"{folder}: this kernlens has no reader for its format, {entry.format!r}. "
@@ -94,31 +110,31 @@ def _request_for(folder: Path, entry: Entry, request: Request) -> Request:
     )
 
 
-def _describe(launch: Launch, entry: Entry, delimiter: str | None) -> None:
-    launch.command = entry.command or launch.command
-    launch.environment = dict(entry.environment)
-    launch.facts |= entry.facts
+def _describe(run: Run, entry: RunRecord, delimiter: str | None) -> None:
+    run.command = entry.command or run.command
+    run.environment = dict(entry.environment)
+    run.facts |= entry.facts
     if entry.started_ms:  # copying a folder changes the times of its files
-        launch.written_at = entry.started_ms / 1000
+        run.written_at = entry.started_ms / 1000
     if entry.wall_ms is None:
         return
     if delimiter == entry.delimiter and entry.delimiter_ms and entry.started_ms:
         exit_ms = entry.started_ms + entry.wall_ms
-        launch.wall_ms = max(exit_ms - entry.delimiter_ms, 0) or None
-        launch.facts["wall time"] = "from the delimiter to the exit"
+        run.wall_ms = max(exit_ms - entry.delimiter_ms, 0) or None
+        run.facts["wall time"] = "from the delimiter to the exit"
         # Python can take a second to shut down, which would pass for work outside the kernels.
         silent_ms = exit_ms - (entry.last_output_ms or exit_ms)
-        if launch.wall_ms and silent_ms > max(0.1 * launch.wall_ms, 50):
-            launch.facts["wall time"] += f", which came {silent_ms:,.0f} ms after the last output"
+        if run.wall_ms and silent_ms > max(0.1 * run.wall_ms, 50):
+            run.facts["wall time"] += f", which came {silent_ms:,.0f} ms after the last output"
         return
-    launch.wall_ms = entry.wall_ms
+    run.wall_ms = entry.wall_ms
     if delimiter:
-        launch.facts["wall time"] = "of the whole run, warm-up included"
-    elif launch.cpu_ms is None and entry.user_ms is not None:
-        launch.cpu_ms = entry.user_ms + (entry.system_ms or 0)
+        run.facts["wall time"] = "of the whole run, warm-up included"
+    elif run.cpu_ms is None and entry.user_ms is not None:
+        run.cpu_ms = entry.user_ms + (entry.system_ms or 0)
 
 
-def _ending(entry: Entry) -> str:
+def _ending(entry: RunRecord) -> str:
     if entry.state == "finished" and entry.exit_code is not None:
         code = entry.exit_code
         return f"exited with status {code}" if code > 0 else f"was killed by signal {-code}"

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from kernlens.profile import Detail
+from kernlens.model.profile import Detail
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,7 @@ from typing import Any, BinaryIO, Self
 
 from kernlens import limits
 from kernlens.errors import KernlensError
+from kernlens.model.caveats import Caveat
 from kernlens.readers.request import Request
 
 HEAD_BYTES = 1 << 16
@@ -32,7 +33,7 @@ class Source:
         """Open a file, or standard input for None."""
         self.path = path
         self.name = "standard input" if path is None else str(path)
-        self.warnings: list[str] = []
+        self.caveats: list[Caveat] = []
         """Why the input ended early, if it did."""
         self.compressed = False
         self._request = request
@@ -126,7 +127,11 @@ class Source:
                 self._request.progress(done, size)
             yield chunk
         if self._request.stop.is_set():
-            self.warnings.append(f"{self.name}: interrupted, so this is only what was read so far.")
+            self.caveats.append(
+                Caveat.of(
+                    "interrupted", self.name, "interrupted, so this is only what was read so far."
+                )
+            )
 
     def _rest_of_line(self, seekable: bool) -> int:
         """Return how much to add to the next read so that it ends a line, which saves a copy."""
@@ -157,8 +162,13 @@ class Source:
                         yield b"".join(parts)
                         parts, size = [], 0
             except EOFError:
-                self.warnings.append(
-                    f"{self.name}: the {name} data is cut short, so this is only what it holds."
+                self.caveats.append(
+                    Caveat.of(
+                        "cut-short",
+                        self.name,
+                        "the {name} data is cut short, so this is only what it holds.",
+                        name=name,
+                    )
                 )
             except errors as error:
                 raise KernlensError(

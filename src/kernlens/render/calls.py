@@ -6,7 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kernlens.analysis.selection import Selection
-from kernlens.profile import Calls, Kernel, Launch, Profile
+from kernlens.model.profile import Calls, Profile, Run
+from kernlens.model.sites import Kernel
 
 
 class CallArrays(NamedTuple):
@@ -23,16 +24,16 @@ class CallArrays(NamedTuple):
 def has_single_calls(profile: Profile) -> bool:
     """Tell whether the single calls are all of the cost. Tables and samples have none."""
     return profile.calls is not None and all(
-        sum(len(calls.index) for calls in launch.calls)
-        == sum(cost.count for cost in launch.costs.get(profile.metric, {}).values())
+        sum(len(calls.index) for calls in run.calls)
+        == sum(cost.count for cost in run.costs.get(profile.metric, {}).values())
         > 0
-        for launch in profile.launches
+        for run in profile.runs
     )
 
 
-def arrays_of(launch: Launch, selection: Selection) -> list[CallArrays]:
+def arrays_of(run: Run, selection: Selection) -> list[CallArrays]:
     """Return the selected calls of each process."""
-    return [_selected(calls, selection) for calls in launch.calls]
+    return [_selected(calls, selection) for calls in run.calls]
 
 
 def _selected(calls: Calls, selection: Selection) -> CallArrays:

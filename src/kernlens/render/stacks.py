@@ -7,8 +7,10 @@ from typing import TypeAlias
 
 from kernlens.analysis.selection import Selection
 from kernlens.errors import KernlensError
-from kernlens.profile import Basis, Kernel, Metric, Profile, Site
-from kernlens.render.describe import prop_kind
+from kernlens.model.costs import Basis, Metric
+from kernlens.model.profile import Profile
+from kernlens.model.sites import Kernel, Site
+from kernlens.render.views.describe import prop_kind
 
 Stack: TypeAlias = tuple[str, ...]
 
@@ -22,15 +24,15 @@ def stacks_of(profile: Profile, selection: Selection) -> dict[Stack, float]:
     summed: dict[Stack, float] = defaultdict(int)
     for site, cost in selection.costs(profile).items():
         summed[path_of(site)] += cost.total
-    return {stack: profile.per_launch(total) for stack, total in summed.items()}
+    return {stack: profile.per_run(total) for stack, total in summed.items()}
 
 
 def recorded_stacks(profile: Profile, selection: Selection) -> dict[Stack, float]:
     """Return a mean launch's call stacks. They hold names alone, so a selection has none."""
     pooled: Counter[Stack] = Counter()
-    for launch in () if selection else profile.launches:
-        pooled.update(launch.stacks)
-    stacks = {stack or ("[no stack]",): profile.per_launch(n) for stack, n in pooled.items()}
+    for run in () if selection else profile.runs:
+        pooled.update(run.stacks)
+    stacks = {stack or ("[no stack]",): profile.per_run(n) for stack, n in pooled.items()}
     total, covered = profile.total(profile.metric), sum(stacks.values())
     if stacks and total > covered and not math.isclose(total, covered):
         stacks[("[no stack]",)] = stacks.get(("[no stack]",), 0) + total - covered
@@ -83,9 +85,9 @@ def require_no_negatives(stacks: dict[Stack, float], target: str) -> None:
 def notes_on(profile: Profile, selection: Selection) -> list[str]:
     """Say how `stacks_of` differs from what was recorded."""
     notes = []
-    if len(profile.launches) > 1:
-        notes.append(f"The values are the mean of {len(profile.launches)} launches.")
-    if selection and any(launch.stacks for launch in profile.launches):
+    if len(profile.runs) > 1:
+        notes.append(f"The values are the mean of {len(profile.runs)} launches.")
+    if selection and any(run.stacks for run in profile.runs):
         notes.append("With a selection, call stacks are left out: costs are grouped by op.")
     if profile.metric.basis is Basis.SIMULATED:
         notes.append("The counts are simulated, and are not time.")

@@ -12,7 +12,9 @@ from hypothesis import strategies as st
 import kernlens
 from kernlens.analysis.findings import find
 from kernlens.analysis.findings.survey import above_fastest, without_slowest
-from kernlens.profile import EXEC_TIME, Kernel, Launch, Profile, Spread
+from kernlens.model.costs import EXEC_TIME, Spread
+from kernlens.model.profile import Profile, Run
+from kernlens.model.sites import Kernel
 from kernlens.readers.load import load
 from kernlens.readers.request import Request
 
@@ -245,7 +247,7 @@ def test_healthy_profiles_of_other_kinds_get_none(fixtures, name):
 
 
 def test_openvino_runs_each_listed_node_in_every_step():
-    launch = Launch()
+    launch = Run()
     for op, impl in (("Reorder", "jit_uni_f32"), ("MVN", "ref_any_f32"), ("LSTMCell", "ref_any")):
         launch.cost(EXEC_TIME, Kernel(op, op, impl=impl)).add_call(5)
 

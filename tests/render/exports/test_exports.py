@@ -19,7 +19,9 @@ from perfetto.protos.perfetto.trace.perfetto_trace_pb2 import Trace, TrackEvent
 import kernlens
 from kernlens.analysis.selection import Selection
 from kernlens.analysis.summary import SummaryOptions, summarize
-from kernlens.profile import EXEC_TIME, Calls, Kernel, Launch, Profile
+from kernlens.model.costs import EXEC_TIME
+from kernlens.model.profile import Calls, Profile, Run
+from kernlens.model.sites import Kernel
 from kernlens.readers.load import load
 from kernlens.readers.request import Request
 from kernlens.render.exports import EXPORTS, folded, parquet, perfetto, pprof
@@ -102,9 +104,9 @@ def total_in(target, data, profile, folder):
     scale = 1e6 if timed else 1
     if target == "parquet":
         column = pl.read_parquet(data)["total_ms" if timed else profile.metric.name]
-        return column.sum() / len(profile.launches)
+        return column.sum() / len(profile.runs)
     if target == "perfetto":
-        return sum(found.own for found in slices_in(data)) / scale / len(profile.launches)
+        return sum(found.own for found in slices_in(data)) / scale / len(profile.runs)
     if target == "folded":
         return flame_total(data) / scale
     top = run_pprof(data, folder, "-top", *["-unit=ns"] * timed)
@@ -124,7 +126,7 @@ def read(fixtures, names, target):
 
 def profile_of(events):
     """Build a profile from (op, start in ms, duration in ms)."""
-    launch, calls = Launch(), Calls()
+    launch, calls = Run(), Calls()
     for op, start, duration in events:
         kernel = Kernel(op, op, shape=op)
         if kernel not in calls.kernels:
@@ -176,7 +178,7 @@ def test_odd_names_change_no_total(target, tmp_path):
 
 def test_folded_name_that_ends_in_a_number_is_not_a_second_value():
     profile = profile_of([("op", 0, 2)])
-    profile.launches[0].stacks[("main", "worker 12")] = 2
+    profile.runs[0].stacks[("main", "worker 12")] = 2
 
     assert export("folded", profile)[0] == b"main;worker_12 2000000\n"
 
@@ -221,7 +223,7 @@ def test_calls_without_timestamps_are_laid_end_to_end():
 )
 def test_every_call_keeps_its_start_and_length_however_they_overlap(events, nest):
     profile = profile_of(events)
-    (calls,) = profile.launches[0].calls
+    (calls,) = profile.runs[0].calls
     calls.span_ms = array("d", calls.duration_ms) if nest else None
     origin = min(calls.start_ms)
 
@@ -236,7 +238,7 @@ def test_every_call_keeps_its_start_and_length_however_they_overlap(events, nest
 def test_pprof_has_every_event_and_the_source_lines(fixtures, tmp_path):
     profile = read(fixtures, "cachegrind/v3.19_sim.out", "pprof")
     misses = next(metric for metric in profile.metrics if metric.name == "D1mr")
-    line, counts = max(profile.launches[0].lines.items(), key=lambda item: item[1][misses])
+    line, counts = max(profile.runs[0].lines.items(), key=lambda item: item[1][misses])
 
     top = run_pprof(export("pprof", profile)[0], tmp_path, "-top", "-lines", "-sample_index=D1mr")
 

@@ -3,8 +3,8 @@ import shutil
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from kernlens.analysis.comparison import CompareOptions
-from kernlens.analysis.sources import SourceSearch
+from kernlens.analysis.annotate.sources import SourceSearch
+from kernlens.analysis.compare.comparison import CompareOptions
 from kernlens.render.html import page as html
 
 QUIET = [

@@ -7,8 +7,11 @@ import pytest
 from playwright.sync_api import expect
 
 import kernlens
-from kernlens.analysis.comparison import CompareOptions
-from kernlens.profile import EXEC_TIME, Calls, Detail, Kernel, Launch, Profile
+from kernlens.analysis.compare.comparison import CompareOptions
+from kernlens.model.caveats import Caveat
+from kernlens.model.costs import EXEC_TIME
+from kernlens.model.profile import Calls, Detail, Profile, Run
+from kernlens.model.sites import Kernel
 from kernlens.readers.load import load
 from kernlens.readers.request import Request
 
@@ -123,7 +126,7 @@ def test_sorting_filtering_and_drilling_to_the_commands(open_report, read, run_k
 
 def test_flame_graph_zooms_and_searches_by_keyboard(open_report, read):
     profile = read("perf/minilm_ggml_dwarf.txt.gz")
-    stacks = profile.launches[0].stacks
+    stacks = profile.runs[0].stacks
     matched = sum(ms for stack, ms in stacks.items() if any("ggml_vec" in name for name in stack))
     page = open_report(profile)
     root, below = page.locator(".frame").first, page.locator(".frame").nth(1)
@@ -153,11 +156,13 @@ def test_source_shows_the_line_that_misses(open_report, read):
 def test_text_from_an_input_stays_text(open_report):
     def profile(ms):
         kernel = Kernel("k", MARKUP, shape=MARKUP, impl=MARKUP, flops=1e6, bytes_moved=1e3)
-        launch = Launch(isa=MARKUP, stacks=Counter({(MARKUP, MARKUP): ms}), calls=[Calls([kernel])])
+        launch = Run(isa=MARKUP, stacks=Counter({(MARKUP, MARKUP): ms}), calls=[Calls([kernel])])
         launch.cost(EXEC_TIME, kernel).add_call(ms)
         (calls,) = launch.calls
         calls.index.append(0), calls.duration_ms.append(ms), calls.start_ms.append(0)
-        return Profile(f"{MARKUP}{ms}", "onednn", [EXEC_TIME], [launch], warnings=[MARKUP])
+        return Profile(
+            f"{MARKUP}{ms}", "onednn", [EXEC_TIME], [launch], caveats=[Caveat("test", None, MARKUP)]
+        )
 
     page = open_report(profile(1.0), profile(9.0))
     page.locator("#changes .opener").click()

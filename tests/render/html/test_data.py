@@ -9,9 +9,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kernlens.analysis.comparison import CompareOptions
-from kernlens.analysis.sources import SourceSearch
-from kernlens.profile import EXEC_TIME, Calls, Kernel, Launch, Profile
+from kernlens.analysis.annotate.sources import SourceSearch
+from kernlens.analysis.compare.comparison import CompareOptions
+from kernlens.model.costs import EXEC_TIME
+from kernlens.model.profile import Calls, Profile, Run
+from kernlens.model.sites import Kernel
 from kernlens.render.html import assets, page, thinning, trees
 
 
@@ -55,7 +57,7 @@ def test_four_million_calls_of_many_kernels_stay_small_and_keep_their_spikes():
     spikes = {101: 500.0, 977: 600.0, 1500: 700.0}
     duration[[(call - 1) * len(kernels) + 7 for call in spikes]] = list(spikes.values())
     columns = (array(a.dtype.char, a.tobytes()) for a in (index, duration, duration.cumsum()))
-    launch = Launch(calls=[Calls(kernels, *columns)])
+    launch = Run(calls=[Calls(kernels, *columns)])
     for kernel, total in zip(kernels, np.bincount(index, duration).tolist(), strict=True):
         launch.cost(EXEC_TIME, kernel).add_bulk(total, 2000)
     profile = Profile("big", "onednn", [EXEC_TIME], [launch])

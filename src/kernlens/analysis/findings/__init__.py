@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from kernlens.analysis.findings import hardware, kernels, timing
 from kernlens.analysis.findings.finding import Finding
 from kernlens.analysis.findings.survey import Survey
-from kernlens.profile import EXEC_TIME, Launch, Profile
+from kernlens.model.costs import EXEC_TIME
+from kernlens.model.profile import Profile, Run
 
 __all__ = ["Finding", "find"]
 
@@ -17,21 +18,21 @@ def find(profile: Profile) -> list[Finding]:
         return []
     # Launches differ in speed, so pooling their calls would make steady kernels look unstable.
     by_id: dict[str, list[Finding]] = {}
-    for launch in profile.launches:
-        for finding in _in_launch(profile.format, launch):
+    for run in profile.runs:
+        for finding in _in_launch(profile.format, run):
             by_id.setdefault(finding.id, []).append(finding)
-    launches = len(profile.launches)
+    launches = len(profile.runs)
     common = [_typical(found, launches) for found in by_id.values() if 2 * len(found) > launches]
     return sorted(common, key=lambda finding: finding.cost_ms, reverse=True)
 
 
-def _in_launch(format: str, launch: Launch) -> list[Finding]:
+def _in_launch(format: str, run: Run) -> list[Finding]:
     # The rules make a tuple for each kernel, and no cycle. That many would set off a search for
     # cycles through the whole profile, which takes as long as the rules do.
     collecting = gc.isenabled()
     gc.disable()
     try:
-        return list(filter(None, _apply_rules(Survey(format, launch))))
+        return list(filter(None, _apply_rules(Survey(format, run))))
     finally:
         if collecting:
             gc.enable()
@@ -48,7 +49,7 @@ def _apply_rules(survey: Survey) -> Iterator[Finding | None]:
     yield hardware.emulated_dtype(survey)
     yield timing.cold_start(survey)
     yield timing.unstable_timing(survey)
-    if survey.launch.cache_misses:
+    if survey.run.cache_misses:
         from kernlens.analysis.findings import creation
 
         misses = creation.Misses(survey)

@@ -11,7 +11,8 @@ from typing import cast
 from kernlens.analysis.findings import thresholds, words
 from kernlens.analysis.findings.finding import Finding
 from kernlens.analysis.findings.survey import Stakes, Survey, stake
-from kernlens.profile import CREATE_TIME, Cost, Kernel
+from kernlens.model.costs import CREATE_TIME, Cost
+from kernlens.model.sites import Kernel
 
 # In a descriptor such as mb1_ic80oc192_ih5oh5kh3: the batch, the image, and a sequence's steps.
 _INPUT_SIZES = re.compile(r"(?:mb|t|[iop][dhw])-?\d+")
@@ -24,10 +25,10 @@ class Misses:
         self.all: Stakes = []
         self.again: Stakes = []
         """What it cost to build a kernel that its process had built before."""
-        created = cast(dict[Kernel, Cost], survey.launch.costs.get(CREATE_TIME, {}))
+        created = cast(dict[Kernel, Cost], survey.run.costs.get(CREATE_TIME, {}))
         # By key, since hashing a Kernel runs Python code.
-        counts = {kernel.key: count for kernel, count in survey.launch.cache_misses.items()}
-        once = survey.launch.processes
+        counts = {kernel.key: count for kernel, count in survey.run.cache_misses.items()}
+        once = survey.run.processes
         for kernel, cost in created.items():
             if count := counts.get(kernel.key):
                 time = cost.total
@@ -45,7 +46,7 @@ class Misses:
 
 def creation_overhead(survey: Survey, built: Misses) -> Finding | None:
     """Creating a primitive generates its code, which pays off only if it then runs for long."""
-    time, misses = built.total, survey.launch.cache_misses
+    time, misses = built.total, survey.run.cache_misses
     floor_ms = max(
         thresholds.REPEATED_CREATION_SHARE * survey.total, thresholds.REPEATED_CREATION_MS
     )
@@ -140,7 +141,7 @@ def _has_many_sizes(layer: Stakes) -> bool:
 
 def _seldom_reused(survey: Survey, layer: Stakes) -> bool:
     calls = sum(cost.count for kernel, _ in layer if (cost := survey.costs.get(kernel)))
-    return calls <= thresholds.CHURN_CALLS_PER_SIZE * survey.launch.processes * len(layer)
+    return calls <= thresholds.CHURN_CALLS_PER_SIZE * survey.run.processes * len(layer)
 
 
 def _fixed_part(op: str, shape: str) -> Hashable:

@@ -7,7 +7,8 @@ from kernlens.analysis.findings import thresholds, words
 from kernlens.analysis.findings.finding import Finding
 from kernlens.analysis.findings.kernels import is_reference
 from kernlens.analysis.findings.survey import Family, Member, Stakes, Survey, stake
-from kernlens.profile import Kernel
+from kernlens.libraries.onednn.problem import primitive_of
+from kernlens.model.sites import Kernel
 
 _ISA_LIMITS = ("ONEDNN_MAX_CPU_ISA", "DNNL_MAX_CPU_ISA", "MKL_ENABLE_INSTRUCTIONS")
 _X86 = re.compile(r"Intel|AVX|SSE")
@@ -27,7 +28,7 @@ def thread_count(survey: Survey, waiting: Stakes) -> Finding | None:
     if waiting:
         return _too_many_threads(survey, waiting)
     # A job of several processes with one thread each is surely deliberate.
-    return _one_thread(survey) if survey.launch.threads == survey.launch.processes == 1 else None
+    return _one_thread(survey) if survey.run.threads == survey.run.processes == 1 else None
 
 
 def _tuned_on_cpu(family: Family) -> bool:
@@ -36,12 +37,12 @@ def _tuned_on_cpu(family: Family) -> bool:
 
 def waiting_for_threads(survey: Survey) -> Stakes:
     """A kernel ends when its last thread does, and a thread without a core waits milliseconds."""
-    threads = survey.launch.threads or 0
+    threads = survey.run.threads or 0
     if threads < thresholds.MANY_THREADS:
         return []
     very_many = threads >= thresholds.VERY_MANY_THREADS
     factor = thresholds.STALLED_FACTOR if very_many else thresholds.STALLED_FACTOR_ON_FEWER
-    floor_ms, once = thresholds.STALLED_CALL_MS, survey.launch.processes
+    floor_ms, once = thresholds.STALLED_CALL_MS, survey.run.processes
     small_flops = thresholds.SMALL_WORK_MS * thresholds.CORE_FLOPS_PER_MS
     stakes = survey.steady(
         (kernel, cost)
@@ -59,12 +60,12 @@ def waiting_for_threads(survey: Survey) -> Stakes:
 
 
 def _too_many_threads(survey: Survey, stakes: Stakes) -> Finding:
-    threads, once = survey.launch.threads, survey.launch.processes
+    threads, once = survey.run.threads, survey.run.processes
     kernel = words.worst(stakes)
     work = f"{kernel.flops:,.0f} operations" if kernel.flops else f"{kernel.bytes_moved:,.0f} bytes"
     each = f" in each of {once} processes" if once > 1 else ""
     variable = "MKL_NUM_THREADS" if survey.format == "mkl" else "OMP_NUM_THREADS"
-    if survey.launch.runtime in ("threadpool", "TBB"):
+    if survey.run.runtime in ("threadpool", "TBB"):
         variable = "the framework's thread count"
     return words.finding(
         "thread-count",
@@ -91,10 +92,10 @@ def _is_stalled(kernel: Kernel, best_ms: float, factor: float) -> bool:
         computing_ms or (kernel.bytes_moved or 0) / thresholds.CORE_BYTES_PER_MS
     ):
         return False
-    if not computing_ms or kernel.primitive is None:
+    if not computing_ms or (primitive := primitive_of(kernel)) is None:
         return True
     # A product with one row reads a weight for every two operations, so memory binds it.
-    size = 4 * sum(math.prod(dims) for dims in kernel.primitive.dims if dims)
+    size = 4 * sum(math.prod(dims) for dims in primitive.dims if dims)
     return far_slower_than(max(computing_ms, size / thresholds.CORE_BYTES_PER_MS))
 
 
@@ -112,7 +113,7 @@ def _one_thread(survey: Survey) -> Finding | None:
     if not survey.matters(stake(stakes), thresholds.HEAVY_SHARE):
         return None
     kernel = words.worst(stakes)
-    if (survey.launch.runtime or "").lower() == "sequential":
+    if (survey.run.runtime or "").lower() == "sequential":
         advice = "This build of the library has no threading: if not, use an OpenMP or TBB build."
     elif given := words.setting(survey, "OMP_NUM_THREADS", "MKL_NUM_THREADS"):
         advice = f"The run had {given}: if not, raise it to the physical cores."
@@ -133,7 +134,7 @@ def _one_thread(survey: Survey) -> Finding | None:
 
 def isa_limit(survey: Survey) -> Finding | None:
     """The log names no processor, so only a level that no recent one stops at is evidence."""
-    isa = survey.launch.isa or ""
+    isa = survey.run.isa or ""
     share = thresholds.ISA_SHARE
     # A pasted header can be cut after "Intel AVX", so the kernels have a say too.
     wide_ms = survey.time_in(lambda family: _WIDE_KERNEL.search(family.impl or ""))
@@ -216,7 +217,7 @@ def _source_type(family: Family | Kernel) -> str:
 
 def emulated_dtype(survey: Survey) -> Finding | None:
     """Without instructions for a 16-bit type, each product is widened first: slower than f32."""
-    isa = survey.launch.isa or ""
+    isa = survey.run.isa or ""
     if not _X86.search(isa) or survey.format == "mkl":
         return None
     lacking = [name for name, native in _NATIVE.items() if not native.search(isa)]

@@ -8,8 +8,9 @@ from math import prod
 from kernlens.analysis.findings import thresholds, words
 from kernlens.analysis.findings.finding import Finding
 from kernlens.analysis.findings.survey import Family, Member, Stakes, Survey, stake
-from kernlens.analysis.numbers import counted
-from kernlens.profile import Kernel
+from kernlens.libraries.onednn.problem import primitive_of
+from kernlens.model.sites import Kernel
+from kernlens.units import counted
 
 # ref:any, ocl:ref, gemm:ref, bnorm_ref:any, conv:any+ref:any, OpenVINO's ref_any_FP32.
 # ref_fused_convolution only chains other kernels, which it names after a +.
@@ -38,7 +39,7 @@ def reference_fallback(survey: Survey) -> Finding | None:
     stakes = survey.steady(
         (kernel, cost)
         for kernel, cost in survey.members(is_reference)
-        if kernel.op != "reorder" or cost.count > survey.launch.processes  # not loading
+        if kernel.op != "reorder" or cost.count > survey.run.processes  # not loading
     )
     if not survey.matters(stake(stakes), thresholds.REFERENCE_SHARE):
         return None
@@ -61,7 +62,7 @@ def reference_fallback(survey: Survey) -> Finding | None:
 
 
 def _reasons(survey: Survey, kernel: Kernel) -> str | None:
-    of_op = [found for found in survey.launch.dispatches if found.op == kernel.op]
+    of_op = [found for found in survey.run.dispatches if found.op == kernel.op]
     exact = [found for found in of_op if found.shape == kernel.shape]
     # Many dispatch lines name no problem, so they may be about another kernel of this op.
     vague = [found for found in of_op if not found.shape]
@@ -123,7 +124,7 @@ def _recurring(survey: Survey, users: list[Member], uses: Counter[int]) -> list[
         return []
     if survey.format in _GRAPH_FORMATS:
         return list(survey.members(_is_reorder))
-    once = survey.launch.processes
+    once = survey.run.processes
     large = thresholds.STEP_KERNEL_SHARE * sum([cost.total for _, cost in users])
     counts = [cost.count for _, cost in users if cost.total >= large]
     if counts and max(counts) <= once:  # a single pass, or a test that fills and checks tensors
@@ -140,13 +141,13 @@ def _uses_of_weights(users: list[Member]) -> Counter[int]:
     """Count calls by the size of their weights. Twelve equal layers load theirs twelve times."""
     uses: Counter[int] = Counter()
     for kernel, cost in heapq.nlargest(_WEIGHTS_LOOKED_UP, users, key=lambda user: user[1].total):
-        if (primitive := kernel.primitive) and "backward" not in primitive.prop_kind:
+        if (primitive := primitive_of(kernel)) and "backward" not in primitive.prop_kind:
             for tensor, dims in zip(primitive.tensors, primitive.dims, strict=True):
                 if tensor.name.startswith("wei") and dims:
-                    uses[prod(dims)] += cost.count
+                    uses[prod(dims)] += round(cost.count)
     return uses
 
 
 def _elements(reorder: Kernel) -> int:
-    shapes = reorder.primitive.problem.shapes if reorder.primitive else ()
+    shapes = primitive.problem.shapes if (primitive := primitive_of(reorder)) else ()
     return prod(shapes[0]) if shapes else -1

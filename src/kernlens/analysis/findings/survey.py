@@ -6,7 +6,9 @@ from itertools import chain
 from typing import NamedTuple, TypeAlias, cast
 
 from kernlens.analysis.findings import thresholds
-from kernlens.profile import EXEC_TIME, Cost, Kernel, Launch, Spread
+from kernlens.model.costs import EXEC_TIME, Cost, Spread
+from kernlens.model.profile import Run
+from kernlens.model.sites import Kernel
 
 Member: TypeAlias = tuple[Kernel, Cost]
 Stakes: TypeAlias = list[tuple[Kernel, float]]
@@ -38,10 +40,10 @@ class Family(NamedTuple):
 
 
 class Survey:
-    def __init__(self, format: str, launch: Launch) -> None:
+    def __init__(self, format: str, run: Run) -> None:
         self.format = format
-        self.launch = launch
-        self.costs = cast(dict[Kernel, Cost], launch.costs.get(EXEC_TIME, {}))
+        self.run = run
+        self.costs = cast(dict[Kernel, Cost], run.costs.get(EXEC_TIME, {}))
         self.repeated: list[Member] = []
         """The kernels whose calls can be compared with each other, and of which one is long."""
         groups: dict[tuple[str | None, ...], list[Member]] = defaultdict(list)
@@ -89,7 +91,7 @@ class Survey:
 
     def unmarked_first_calls(self, cost: Cost) -> int:
         """Count the first calls among `cost.later`: processes that share a file each have one."""
-        return max(self.launch.processes - cost.first.count, 0)
+        return max(self.run.processes - cost.first.count, 0)
 
     def _cold_ms(self, cost: Cost) -> float:
         first, later = cost.first, cost.later

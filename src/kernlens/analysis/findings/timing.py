@@ -3,7 +3,7 @@
 from kernlens.analysis.findings import thresholds, words
 from kernlens.analysis.findings.finding import Finding
 from kernlens.analysis.findings.survey import Survey, above_fastest, stake, without_slowest
-from kernlens.profile import Cost, Spread
+from kernlens.model.costs import Cost, Spread
 
 
 def cold_start(survey: Survey) -> Finding | None:

@@ -5,8 +5,8 @@ from operator import itemgetter
 
 from kernlens.analysis.findings.finding import Finding
 from kernlens.analysis.findings.survey import Stakes, Survey, stake
-from kernlens.analysis.numbers import amount
-from kernlens.profile import Kernel
+from kernlens.model.sites import Kernel
+from kernlens.units import amount
 
 _NAMED = 3
 
@@ -37,5 +37,5 @@ def share(survey: Survey, stakes: Stakes) -> str:
 
 def setting(survey: Survey, *names: str) -> str | None:
     """Return the first of the variables that a recording shows as set, with its value."""
-    environment = survey.launch.environment
+    environment = survey.run.environment
     return next((f"{name}={environment[name]}" for name in names if environment.get(name)), None)

@@ -10,13 +10,14 @@ from typing import Any
 
 import numpy as np
 
-from kernlens.collectors.base import Options, Probe
+from kernlens.collectors.base import Options, ToolCheck
 from kernlens.collectors.job import Job
 from kernlens.collectors.onnx import runtimes
 from kernlens.collectors.onnx.inputs import Feed
 from kernlens.errors import KernlensError
 from kernlens.process import Command, Outcome
-from kernlens.readers import ort_profile, sampled_run
+from kernlens.readers.samples import sampled_run
+from kernlens.readers.traces import ort_profile
 
 _SAMPLED_MS = 2000
 
@@ -55,13 +56,13 @@ class ModelCollector:
     def command(self) -> Command:
         return runtimes.child_command("run", str(self.scratch))
 
-    def probe(self) -> Probe:
+    def check(self) -> ToolCheck:
         found = runtimes.probe(self.plan.runtime)
         if self.plan.runtime == "ort" or not found.works:
             return found
         from kernlens.collectors import sampler
 
-        sampling = sampler.COLLECTOR.probe()
+        sampling = sampler.COLLECTOR.check()
         return sampling._replace(detail=f"it needs a sampler, but {sampling.detail}")
 
     def notices(self, options: Options) -> Sequence[str]:

@@ -6,7 +6,7 @@ import sys
 from importlib import metadata, util
 from pathlib import Path
 
-from kernlens.collectors.base import Probe
+from kernlens.collectors.base import ToolCheck
 from kernlens.errors import KernlensError
 from kernlens.process import Command, Outcome
 
@@ -16,19 +16,19 @@ _NEEDS = {
 }
 
 
-def probe(runtime: str) -> Probe:
+def probe(runtime: str) -> ToolCheck:
     """Say whether a runtime's packages are installed, without loading their libraries."""
     extra, modules = _NEEDS[runtime]
     names = {module: module.replace("_", "-") for module in modules}
     if missing := [names[module] for module in modules if util.find_spec(module) is None]:
         verb = "is" if len(missing) == 1 else "are"
-        return Probe(
+        return ToolCheck(
             False, f"{', '.join(missing)} {verb} not installed", f"pip install 'kernlens[{extra}]'"
         )
     try:
-        return Probe(True, f"{names[modules[0]]} {metadata.version(modules[0])}")
+        return ToolCheck(True, f"{names[modules[0]]} {metadata.version(modules[0])}")
     except metadata.PackageNotFoundError:  # such as onnxruntime-gpu, which has the same module
-        return Probe(True, names[modules[0]])
+        return ToolCheck(True, names[modules[0]])
 
 
 def require(runtime: str) -> None:

@@ -6,7 +6,7 @@ know about the file.
 
 from typing import NamedTuple
 
-from kernlens.profile import Detail
+from kernlens.model.profile import Detail
 
 
 class Export(NamedTuple):

@@ -5,9 +5,9 @@ from collections import defaultdict
 from typing import BinaryIO
 
 from kernlens.analysis.selection import Selection
-from kernlens.profile import Profile
+from kernlens.model.profile import Profile
 from kernlens.render import stacks
-from kernlens.render.terminal import harmless
+from kernlens.render.writers.terminal import printable
 
 # flamegraph.pl takes a name that ends in a number for a line with two values.
 _BEFORE_LAST_NUMBER = re.compile(r"\s(?=\d+(\.\d*)?$)")
@@ -28,4 +28,4 @@ def write(profile: Profile, selection: Selection, out: BinaryIO) -> list[str]:
 
 
 def _frame(name: str) -> str:
-    return harmless(" ".join(name.replace(";", ",").split())) or "[unnamed]"
+    return printable(" ".join(name.replace(";", ",").split())) or "[unnamed]"

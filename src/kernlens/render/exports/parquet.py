@@ -8,7 +8,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from kernlens.analysis.selection import Selection
-from kernlens.profile import Basis, Function, Metric, Profile, Site
+from kernlens.model.costs import Basis, Metric
+from kernlens.model.profile import Profile
+from kernlens.model.sites import Function, Site
 from kernlens.render.calls import arrays_of, has_single_calls
 from kernlens.render.stacks import rounded
 
@@ -27,14 +29,14 @@ def write(profile: Profile, selection: Selection, out: BinaryIO) -> list[str]:
             writer.write_table(table)
     site = "function" if profile.calls is None else "kernel"
     notes = [f"Each row is one {'call' if singly else site}."]
-    if (launches := len(profile.launches)) > 1:
+    if (launches := len(profile.runs)) > 1:
         notes.append(f"It holds all {launches} launches: divide sums by {launches} for the mean.")
     return notes
 
 
 def _calls(profile: Profile, selection: Selection) -> Iterator[pa.Table]:
-    for number, launch in enumerate(profile.launches):
-        for process, calls in enumerate(arrays_of(launch, selection)):
+    for number, run in enumerate(profile.runs):
+        for process, calls in enumerate(arrays_of(run, selection)):
             described = {
                 name: column.dictionary_encode() if column.type == pa.string() else column
                 for name, column in _described(profile, calls.kernels).items()
@@ -59,8 +61,8 @@ def _calls(profile: Profile, selection: Selection) -> Iterator[pa.Table]:
 
 def _sites(profile: Profile, selection: Selection) -> Iterator[pa.Table]:
     counted = {Basis.TIMED: "calls", Basis.SAMPLED: "samples"}.get(profile.metric.basis)
-    for number, launch in enumerate(profile.launches):
-        tables = {metric: launch.costs.get(metric, {}) for metric in profile.metrics}
+    for number, run in enumerate(profile.runs):
+        tables = {metric: run.costs.get(metric, {}) for metric in profile.metrics}
         every_site = dict.fromkeys(site for costs in tables.values() for site in costs)
         sites = list(filter(selection.accepts, every_site))
         columns = _described(profile, sites) | {"launch": np.full(len(sites), number, np.int32)}

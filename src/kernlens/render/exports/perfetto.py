@@ -11,11 +11,13 @@ from typing import BinaryIO, NamedTuple
 import numpy as np
 
 from kernlens.analysis.selection import Selection
-from kernlens.profile import Kernel, Profile
-from kernlens.render import describe, stacks
+from kernlens.model.profile import Profile
+from kernlens.model.sites import Kernel
+from kernlens.render import stacks
 from kernlens.render.calls import arrays_of, has_single_calls
 from kernlens.render.exports.timeline import Track, track_of_stacks, tracks_of_calls
 from kernlens.render.exports.wire import nested, nested_rows, number, number_rows, text
+from kernlens.render.views import describe
 
 _SEQUENCE = number(10, 1)  # trusted_packet_sequence_id
 _CLEARS_STATE, _NEEDS_STATE = number(13, 1), number(13, 2)  # sequence_flags
@@ -49,9 +51,9 @@ def write(profile: Profile, selection: Selection, out: BinaryIO) -> list[str]:
 
 def _write_calls(trace: "_Trace", profile: Profile, selection: Selection) -> list[str]:
     notes = []
-    several = len(profile.launches) > 1
-    for count, launch in enumerate(profile.launches, 1):
-        processes = arrays_of(launch, selection)
+    several = len(profile.runs) > 1
+    for count, run in enumerate(profile.runs, 1):
+        processes = arrays_of(run, selection)
         # Each launch starts at zero, so that they line up; its ranks share one clock.
         origin = min(np.nanmin(calls.start_ms, initial=np.inf) for calls in processes)
         for rank, calls in enumerate(processes, 1):
@@ -66,7 +68,7 @@ def _write_calls(trace: "_Trace", profile: Profile, selection: Selection) -> lis
                     "gaps and overlaps are not shown."
                 ]
     if several:
-        notes.append(f"Each of the {len(profile.launches)} launches has its own tracks.")
+        notes.append(f"Each of the {len(profile.runs)} launches has its own tracks.")
     return notes
 
 

@@ -10,7 +10,9 @@ from collections.abc import Hashable, Iterator
 from typing import BinaryIO, NamedTuple, TypeAlias, TypeVar
 
 from kernlens.analysis.selection import Selection
-from kernlens.profile import Basis, Function, Metric, Profile, Site
+from kernlens.model.costs import Basis, Metric
+from kernlens.model.profile import Profile
+from kernlens.model.sites import Function, Site
 from kernlens.render import stacks
 from kernlens.render.exports.wire import nested, number, packed, text
 
@@ -42,7 +44,7 @@ def write(profile: Profile, selection: Selection, out: BinaryIO) -> list[str]:
     elif profile.calls is not None:
         columns[_CALLS] = defaultdict(int)
         for site, cost in selection.costs(profile).items():
-            columns[_CALLS][_frames(site)] += profile.per_launch(cost.count)
+            columns[_CALLS][_frames(site)] += profile.per_run(cost.count)
     notes = stacks.notes_on(profile, selection)
     message = b"".join(_message(columns, [f"kernlens: {profile.label}", *notes]))
     out.write(gzip.compress(message, compresslevel=6, mtime=0))
@@ -54,8 +56,8 @@ def _weights(profile: Profile, selection: Selection, metric: Metric) -> _Weights
     costs = selection.costs(profile, metric)
     weights: _Weights = defaultdict(int)
     on_lines: dict[Site, float] = defaultdict(int)
-    for launch in profile.launches:
-        for line, counts in launch.lines.items():
+    for run in profile.runs:
+        for line, counts in run.lines.items():
             if counts[metric] and line.function in costs:
                 leaf = _Frame(line.function.name, line.file or "", line.number)
                 weights[*_frames(line.function)[:-1], leaf] += counts[metric]
@@ -63,7 +65,7 @@ def _weights(profile: Profile, selection: Selection, metric: Metric) -> _Weights
     for site, cost in costs.items():
         if not math.isclose(cost.total, on_lines[site], rel_tol=1e-14):
             weights[_frames(site)] += cost.total - on_lines[site]
-    return {frames: profile.per_launch(total) for frames, total in weights.items()}
+    return {frames: profile.per_run(total) for frames, total in weights.items()}
 
 
 def _frames(site: Site) -> tuple[_Frame, ...]:

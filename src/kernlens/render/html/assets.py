@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from kernlens.errors import KernlensError
-from kernlens.render.terminal import harmless
+from kernlens.render.writers.terminal import printable
 
 _STYLES = ("theme", "layout", "tables", "graphs")
 _SCRIPTS = (
@@ -77,7 +77,7 @@ def embedded_json(data: Any) -> str:
 
 def _showable(value: Any) -> Any:
     if isinstance(value, str):
-        return harmless(value)
+        return printable(value)
     if isinstance(value, dict):
         return {key: _showable(item) for key, item in value.items()}
     if isinstance(value, list | tuple):

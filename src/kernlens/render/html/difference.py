@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from kernlens.analysis.comparison import Comparison, Entry
-from kernlens.render.compare_table import span, words
+from kernlens.analysis.compare.comparison import Comparison, ComparisonRow
 from kernlens.render.html.sites import named
+from kernlens.render.views.compare_table import span, words
 
 _SITES_OF_A_SIDE = 8
 
@@ -30,7 +30,7 @@ def data_of(comparison: Comparison, limit: int) -> dict[str, Any]:
     }
 
 
-def _row(entry: Entry) -> dict[str, Any]:
+def _row(entry: ComparisonRow) -> dict[str, Any]:
     sides = (entry.baseline_sites, entry.candidate_sites)
     return (named(entry.site) if entry.site else {"id": "", "name": entry.name, "about": ""}) | {
         "ids": [[site.id for site in sites[:_SITES_OF_A_SIDE]] for sites in sides],

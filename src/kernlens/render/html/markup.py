@@ -6,14 +6,15 @@ from collections.abc import Container, Sequence
 from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 from markupsafe import Markup, escape
 
-from kernlens.analysis import numbers
+from kernlens import units as numbers
 from kernlens.analysis.summary import ProfileSummary, Summary
-from kernlens.profile import Basis
-from kernlens.render import compare, document, simulated
-from kernlens.render import summary as render_summary
+from kernlens.model.costs import Basis
+from kernlens.render import document
 from kernlens.render.html.trees import UNCLASSIFIED
-from kernlens.render.terminal import harmless
-from kernlens.render.warnings import warnings_of
+from kernlens.render.views import compare, simulated
+from kernlens.render.views import summary as render_summary
+from kernlens.render.views.warnings import warnings_of
+from kernlens.render.writers.terminal import printable
 
 _CODE_OR_ID = re.compile(r"`([^`]+)`|\b([0-9a-f]{10})\b")
 
@@ -26,7 +27,7 @@ def template(ids: Container[str]) -> Template:
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
-        finalize=lambda value: harmless(value) if type(value) is str else value,
+        finalize=lambda value: printable(value) if type(value) is str else value,
     )
     environment.filters["prose"] = lambda text: _prose(text, ids)
     environment.globals |= {
@@ -62,7 +63,7 @@ def _shares_mean_something(summary: ProfileSummary) -> bool:
 
 
 def _prose(text: str, ids: Container[str]) -> Markup:
-    first, *rest = _CODE_OR_ID.split(harmless(text).replace(" -> ", " → "))
+    first, *rest = _CODE_OR_ID.split(printable(text).replace(" -> ", " → "))
     parts = [escape(first)]
     for code, site, after in zip(rest[::3], rest[1::3], rest[2::3], strict=True):
         if code:

@@ -5,16 +5,18 @@ from dataclasses import dataclass
 from importlib.metadata import version
 from typing import Any
 
-from kernlens.analysis.annotation import Annotation
-from kernlens.analysis.compare import compare
-from kernlens.analysis.comparison import CompareOptions, Comparison, Side
-from kernlens.analysis.sources import SourceSearch
+from kernlens.analysis.annotate.annotation import Annotation
+from kernlens.analysis.annotate.sources import SourceSearch
+from kernlens.analysis.compare.build import compare
+from kernlens.analysis.compare.comparison import CompareOptions, Comparison, Side
 from kernlens.analysis.summary import ProfileSummary, SummaryOptions, summarize
 from kernlens.errors import KernlensError
-from kernlens.profile import Basis, Function, Kernel, Profile
-from kernlens.render import simulated
+from kernlens.model.costs import Basis
+from kernlens.model.profile import Profile
+from kernlens.model.sites import Function, Kernel
 from kernlens.render.document import Block
 from kernlens.render.html import assets, difference, markup, sites, source, thinning, trees
+from kernlens.render.views import simulated
 
 # The inputs share the rows and the points. Long names can still make the data too large for its
 # target, and then a smaller part of each bound is tried.

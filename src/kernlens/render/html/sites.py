@@ -6,9 +6,11 @@ from typing import Any, NamedTuple
 
 from kernlens.analysis import simulated
 from kernlens.analysis.summary import ProfileSummary, SummaryRow
-from kernlens.profile import Basis, Function, Kernel, Metric, Site
-from kernlens.render import describe
-from kernlens.reproduce.benchdnn import Untranslatable, target_for, translate
+from kernlens.libraries.onednn.benchdnn import Untranslatable, target_for, translate
+from kernlens.libraries.onednn.problem import primitive_of
+from kernlens.model.costs import Basis, Metric
+from kernlens.model.sites import Function, Kernel, Site
+from kernlens.render.views import describe
 
 _USUAL_EVENTS = ("Ir", "D1mr", "D1mw", "DLmr", "DLmw", "Bcm")
 
@@ -40,7 +42,7 @@ def table(summary: ProfileSummary, rows: Sequence[SummaryRow]) -> dict[str, Any]
             | {
                 "values": [_short(column.value(row)) for column in columns],
                 "facts": [(name, value) for name, value in _facts(row.site) if value],
-                "commands": list(_commands(row.site, summary.profile.launches[0].version)),
+                "commands": list(_commands(row.site, summary.profile.runs[0].version)),
                 "intensity": _intensity(summary, row),
             }
             for row in rows
@@ -99,10 +101,14 @@ def _facts(site: Site) -> Iterator[tuple[str, str | None]]:
 
 
 def _commands(site: Site, version: str | None) -> Iterator[dict[str, Any]]:
-    if not isinstance(site, Kernel) or site.primitive is None or site.line is None:
+    if (
+        not isinstance(site, Kernel)
+        or (primitive := primitive_of(site)) is None
+        or site.line is None
+    ):
         return
     try:
-        translation = translate(site.primitive, target_for(version))
+        translation = translate(primitive, target_for(version))
     except Untranslatable as reason:
         yield {"name": "benchdnn", "text": None, "notes": [f"No command: {reason}."]}
     else:

@@ -5,13 +5,13 @@ from itertools import groupby
 from typing import Any
 
 from kernlens.analysis import simulated
-from kernlens.analysis.annotate import AnnotateOptions, annotate
-from kernlens.analysis.annotation import Annotation, Line, Listing
-from kernlens.analysis.sources import SourceSearch
+from kernlens.analysis.annotate.annotation import Annotation, Line, Listing
+from kernlens.analysis.annotate.build import AnnotateOptions, annotate
+from kernlens.analysis.annotate.sources import SourceSearch
 from kernlens.analysis.summary import ProfileSummary
-from kernlens.profile import Metric
-from kernlens.render.annotate import highlighted
+from kernlens.model.costs import Metric
 from kernlens.render.document import Span
+from kernlens.render.views.annotate import highlighted
 
 _FUNCTIONS = 30
 _LINES_OF_A_FUNCTION = 600
@@ -21,7 +21,7 @@ _ALSO_SHOWN = ("Ir", "D1mr", "DLmr", "Bcm")
 
 def annotation_of(summary: ProfileSummary, search: SourceSearch) -> Annotation | None:
     profile = summary.profile
-    if not summary.all_rows or not any(launch.lines for launch in profile.launches):
+    if not summary.all_rows or not any(run.lines for run in profile.runs):
         return None
     others = (metric.name for metric in profile.metrics if metric.name in _ALSO_SHOWN)
     show = (summary.metric.name, *others)

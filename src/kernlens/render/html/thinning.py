@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kernlens.analysis.selection import Selection
-from kernlens.profile import Kernel, Profile
+from kernlens.model.profile import Profile
+from kernlens.model.sites import Kernel
 from kernlens.render.calls import arrays_of
 
 _MOST_POINTS = 1200
@@ -46,8 +47,8 @@ def thin(values: _Floats, limit: int) -> NDArray[np.intp]:
 
 def _runs(profile: Profile) -> Iterator[tuple[Kernel, _Floats, _Floats]]:
     """Yield the durations and starts of each kernel's calls in each process."""
-    for launch in profile.launches:
-        processes = arrays_of(launch, Selection())
+    for run in profile.runs:
+        processes = arrays_of(run, Selection())
         origin = min((np.nanmin(c.start_ms, initial=np.inf) for c in processes), default=0)
         for calls in processes:
             order = np.argsort(calls.kernel_index, kind="stable")

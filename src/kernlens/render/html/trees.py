@@ -7,9 +7,10 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from kernlens.analysis.summary import ProfileSummary
-from kernlens.profile import Basis, Function, Site
-from kernlens.render.describe import prop_kind
+from kernlens.model.costs import Basis
+from kernlens.model.sites import Function, Site
 from kernlens.render.stacks import Stack, recorded_stacks
+from kernlens.render.views.describe import prop_kind
 
 _LONGEST_NAME = 300
 
@@ -25,7 +26,7 @@ def breakdown(summary: ProfileSummary, limit: int) -> dict[str, Any]:
     profile = summary.profile
     totals: dict[Stack, float] = defaultdict(int)
     for site, cost in summary.options.selection.costs(profile, summary.metric).items():
-        totals[_levels_of(site, profile.metric.basis)] += profile.per_launch(cost.total)
+        totals[_levels_of(site, profile.metric.basis)] += profile.per_run(cost.total)
     return tree(totals, limit)
 
 

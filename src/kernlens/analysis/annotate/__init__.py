@@ -1,0 +1,1 @@
+"""Costs beside source lines."""

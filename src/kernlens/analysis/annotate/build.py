@@ -1,0 +1,224 @@
+"""Putting a simulated profile's costs, a sampled one's, or both, beside the source."""
+
+import posixpath
+from collections import Counter
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cache
+
+from kernlens.analysis import disagreement, simulated
+from kernlens.analysis.annotate.annotation import AnnotatedFunction, Annotation, Line, Listing
+from kernlens.analysis.annotate.sources import SourceFile, Sources, SourceSearch, normal
+from kernlens.analysis.selection import Selection
+from kernlens.errors import KernlensError
+from kernlens.model.costs import Basis, Metric
+from kernlens.model.profile import Profile
+from kernlens.model.sites import Function
+from kernlens.model.symbols import plain_name
+
+DEFAULT_THRESHOLD = 0.1
+_ROUNDING = 1e-9
+
+
+@dataclass(frozen=True)
+class AnnotateOptions:
+    search: SourceSearch = field(default_factory=SourceSearch)
+    context: int = 3
+    functions: tuple[str, ...] = ()
+    selection: Selection = field(default_factory=Selection)
+    show: tuple[str, ...] = ()
+    sort: str | None = None
+    top: int | None = None
+    threshold: float | None = None
+    """In percent. The default is 0.1, or 0 if functions or files were asked for by name."""
+
+
+@dataclass
+class _Tally:
+    function: Function
+    members: set[Function] = field(default_factory=set)
+    costs: Counter[Metric] = field(default_factory=Counter)
+    files: dict[str, dict[int, Counter[Metric]]] = field(default_factory=dict)
+
+
+def annotate(profiles: Sequence[Profile], options: AnnotateOptions | None = None) -> Annotation:
+    """Take one profile read with Detail.LINES, or a simulated and a sampled one."""
+    options = options or AnnotateOptions()
+    profiles = _usable(profiles)
+    totals = {metric: p.total(metric) for p in profiles for metric in p.metrics}
+    shown, rank = _columns(profiles, options)
+    tallies = _tallies(profiles)
+    users: dict[str, Counter[int]] = {}
+    for tally in tallies:
+        for file, lines in tally.files.items():
+            users.setdefault(file, Counter()).update(lines.keys())
+    last_lines = {file: max(numbers) for file, numbers in users.items()}
+    launches = [run for profile in profiles for run in profile.runs]
+    sources = Sources(options.search, last_lines, launches)
+    options.selection.require_match(*profiles)
+    asked = _asked_for(tallies, options)
+    if sources.named:
+        asked = [tally for tally in asked if sources.named.keys() & tally.files]
+    if not asked:
+        raise KernlensError("No function is in all that was asked for. Ask for less.")
+    asked.sort(key=lambda tally: (-tally.costs[rank], -tally.costs[profiles[0].metric]))
+    by_name = options.functions or options.selection or sources.named
+    default = 0 if by_name else DEFAULT_THRESHOLD
+    least = (default if options.threshold is None else options.threshold) / 100
+    # Beside a sampler, what is large in only one of the two is just what the user is after.
+    judges = [rank, profiles[0].metric] if len(profiles) > 1 else [rank]
+    kept = [t for t in asked if any(abs(t.costs[m]) >= least * abs(totals[m]) for m in judges)]
+    functions = [_annotated(t, sources, users, rank, options.context) for t in kept[: options.top]]
+    result = Annotation(profiles, totals, shown, rank, functions, len(asked) - len(functions))
+    if len(profiles) > 1:
+        both = result.side_by_side = disagreement.side_by_side(profiles[0], profiles[1])
+        if by_name:
+            names = {tally.function.name for tally in asked}
+            both.functions = {name: c for name, c in both.functions.items() if name in names}
+    return result
+
+
+def _usable(given: Sequence[Profile]) -> list[Profile]:
+    """Return the profiles of functions, the simulated one first."""
+    profiles = []
+    for main in given:
+        parts = [p for p in (main, *main.companions) if p.metric.basis is not Basis.TIMED]
+        if not parts:
+            raise KernlensError(
+                f"{main.label} ({main.format}) times whole kernels and has no source lines. "
+                "Use `kernlens record --with cachegrind` or `--with perf`."
+            )
+        profiles += parts
+    labels = " and ".join(profile.label for profile in profiles)
+    if len({profile.metric.basis for profile in profiles}) < len(profiles):
+        raise KernlensError(
+            f"annotate takes one input, or a simulated and a sampled one, but got {labels}. "
+            "For the difference between two runs, use `kernlens compare`."
+        )
+    if not any(run.lines for profile in profiles for run in profile.runs):
+        raise KernlensError(
+            f"There are no source lines in {labels}. Build the program with -g, and use "
+            "`kernlens record` with cachegrind, callgrind or perf."
+        )
+    return sorted(profiles, key=lambda profile: profile.metric.basis is Basis.SAMPLED)
+
+
+def _columns(profiles: list[Profile], options: AnnotateOptions) -> tuple[list[Metric], Metric]:
+    first, last = profiles[0], profiles[-1]
+    recorded = {metric.name: metric for profile in profiles for metric in profile.metrics}
+    for name in filter(None, (*options.show, options.sort)):
+        if name not in recorded:
+            raise simulated.not_recorded(first, name)
+    shown = [recorded[name] for name in options.show]
+    rank = recorded[options.sort] if options.sort else next(iter(shown), last.metric)
+    if not shown:
+        shown = [first.metric, *filter(None, [recorded.get("D1mr")])]
+    return list(dict.fromkeys([*shown, rank, *[last.metric] * (first is not last)])), rank
+
+
+def _tallies(profiles: list[Profile]) -> list[_Tally]:
+    tallies: dict[Hashable, _Tally] = {}
+
+    @cache
+    def tally_of(function: Function) -> _Tally:
+        key: Hashable = function.name, function.library, function.file
+        named = function
+        if len(profiles) > 1:
+            key = disagreement.shared_name(function)
+            named = replace(function, name=key)
+        tally = tallies.setdefault(key, _Tally(named))
+        tally.members.add(function)
+        return tally
+
+    for profile in profiles:
+        for metric in profile.metrics:
+            for site, cost in profile.pooled(metric).items():
+                if isinstance(site, Function) and cost.total:
+                    tally_of(site).costs.update({metric: profile.per_run(cost.total)})
+        _add_lines(profile, tally_of)
+    return list(tallies.values())
+
+
+def _add_lines(profile: Profile, tally_of: Callable[[Function], _Tally]) -> None:
+    sums: dict[tuple[Function, str], dict[int, Counter[Metric]]] = {}
+    for run in profile.runs:
+        for (function, file, number), costs in run.lines.items():
+            if file and number > 0:
+                sums.setdefault((function, file), {}).setdefault(number, Counter()).update(costs)
+    earlier = {function: list(tally_of(function).files) for function, _ in sums}
+    for (function, file), lines in sums.items():
+        name = normal(file)
+        if profile.metric.basis is Basis.SAMPLED:
+            name = _counterpart(name, earlier[function])
+        into = tally_of(function).files.setdefault(name, {})
+        for number, costs in lines.items():
+            means = {metric: profile.per_run(cost) for metric, cost in costs.items()}
+            into.setdefault(number, Counter()).update(means)
+
+
+def _counterpart(file: str, known: list[str]) -> str:
+    """Take a function's file of the same name as the same file, built in another folder."""
+    alike = [other for other in known if posixpath.basename(other) == posixpath.basename(file)]
+    return alike[0] if len(alike) == 1 else file
+
+
+def _asked_for(tallies: list[_Tally], options: AnnotateOptions) -> list[_Tally]:
+    selected = [t for t in tallies if any(map(options.selection.accepts, t.members))]
+    if not options.functions:
+        return selected
+    chosen: dict[int, _Tally] = {}
+    for name in options.functions:
+        holders = [t for t in selected if any(name in f.name or name == f.id for f in t.members)]
+        exact = [
+            tally
+            for tally in holders
+            if any(name in (f.name, f.id, plain_name(f.name)) for f in tally.members)
+        ]
+        if not holders:
+            raise KernlensError(
+                f"No function that ran has {name!r} in its name. If it was inlined, its lines are "
+                "under its caller: give its file as a SOURCE. `kernlens summary` lists the names."
+            )
+        chosen |= {id(tally): tally for tally in exact or holders}
+    return list(chosen.values())
+
+
+def _annotated(
+    tally: _Tally, sources: Sources, users: dict[str, Counter[int]], rank: Metric, context: int
+) -> AnnotatedFunction:
+    files = [file for file in tally.files if not sources.named or file in sources.named]
+    unplaced, unlisted = tally.costs.copy(), Counter[Metric]()
+    for file, lines in tally.files.items():
+        for costs in lines.values():
+            unplaced.subtract(costs)
+            if file not in files:
+                unlisted.update(costs)
+    files.sort(key=lambda file: -sum(costs[rank] for costs in tally.files[file].values()))
+    return AnnotatedFunction(
+        tally.function,
+        tally.costs,
+        [_listing(sources.get(file), tally.files[file], users[file], context) for file in files],
+        {m: cost for m, cost in unplaced.items() if abs(cost) > _noise(tally.costs[m])},
+        unlisted,
+    )
+
+
+def _noise(total: float) -> float:
+    return 0 if isinstance(total, int) else abs(total) * _ROUNDING
+
+
+def _listing(
+    source: SourceFile, costs: dict[int, Counter[Metric]], users: Counter[int], context: int
+) -> Listing:
+    """`users` says how many functions have a cost on each line of the file."""
+    numbers = set(costs)
+    reached = 0
+    for number in sorted(costs):
+        start = max(number - context, reached + 1)
+        reached = min(number + context, len(source.lines))
+        numbers.update(range(start, reached + 1))
+    lines = [
+        Line(number, source.text(number), costs.get(number, {}), users[number] > (number in costs))
+        for number in sorted(numbers)
+    ]
+    return Listing(source, lines)

@@ -1,0 +1,1 @@
+"""Two profiles to a Comparison."""

@@ -1,0 +1,201 @@
+"""Which sites of two profiles stand for the same work. Each tier takes what the last one left."""
+
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from functools import partial
+from typing import Generic, NamedTuple, TypeVar
+
+from kernlens.analysis.compare.comparison import Change
+from kernlens.model.sites import Function, Kernel, Site
+
+S = TypeVar("S", bound=Site)
+
+ELSEWHERE = "(outside the kernels)"
+_PLAIN_FIELDS = ("impl", "dtype", "layout", "fusion", "device", "prop_kind", "node")
+# Pairwise work is done only among this many kernels a side, so that time stays linear.
+_FEW = 8
+# On the CPU, one function of ggml serves all these ops, which Vulkan times under their own names.
+_GGML_DISPATCHERS = {
+    "UNARY": "ABS SGN NEG STEP TANH ELU RELU SIGMOID GELU GELU_ERF GELU_QUICK SILU HARDSWISH "
+    "HARDSIGMOID EXP",
+    "DUP": "CPY CONT",
+}
+
+
+class Match(NamedTuple):
+    """Sites keep the order in which they were given. A side is empty if added or removed."""
+
+    baseline: Sequence[Site]
+    candidate: Sequence[Site]
+    changes: Sequence[Change] = ()
+    group: str | None = None
+
+
+class _Unmatched(Generic[S]):
+    def __init__(self, baseline: Iterable[S], candidate: Iterable[S]) -> None:
+        self.baseline, self.candidate = list(baseline), list(candidate)
+
+    def take(
+        self, key: Callable[[S], Hashable], split: Callable[[list[S], list[S]], Iterable[Match]]
+    ) -> list[Match]:
+        """Group by key, and remove the matches that `split` finds in each two-sided group."""
+        if not (self.baseline and self.candidate):
+            return []
+        groups = _grouped(self.baseline, self.candidate, key).values()
+        matches = [match for old, new in groups if old and new for match in split(old, new)]
+        old = {id(site) for match in matches for site in match.baseline}
+        new = {id(site) for match in matches for site in match.candidate}
+        self.baseline = [site for site in self.baseline if id(site) not in old]
+        self.candidate = [site for site in self.candidate if id(site) not in new]
+        return matches
+
+    def rest(self, key: Callable[[S], Hashable]) -> list[Match]:
+        removed = _grouped(self.baseline, (), key).values()
+        added = _grouped((), self.candidate, key).values()
+        return [Match(old, new) for old, new in (*removed, *added)]
+
+
+def match_kernels(baseline: Sequence[Kernel], candidate: Sequence[Kernel]) -> list[Match]:
+    # A side that prints no shapes, or no node names, can be matched only without them.
+    shaped = all(any(kernel.shape for kernel in side) for side in (baseline, candidate))
+    named = all(any(kernel.node for kernel in side) for side in (baseline, candidate))
+    problem = partial(_problem, shaped=shaped)
+
+    unmatched = _Unmatched(baseline, candidate)
+    matches = unmatched.take(_key, _as_they_are)
+    if named:
+        matches += unmatched.take(lambda kernel: (problem(kernel), kernel.node), _pooled)
+    else:
+        matches += unmatched.take(problem, _respelled)
+    if shaped or not named:  # with no shape, only its node says which layer a kernel is
+        matches += unmatched.take(problem, _pooled)
+    return matches + unmatched.rest(_key)
+
+
+def match_functions(baseline: Sequence[Function], candidate: Sequence[Function]) -> list[Match]:
+    """Match by name. Paths differ between builds, so only their last parts tell namesakes apart."""
+    unmatched = _Unmatched(baseline, candidate)
+    matches = unmatched.take(_place, _as_they_are)
+    matches += unmatched.take(_name, _as_they_are)
+    matches += unmatched.take(_plain_name, _renamed)
+    return matches + unmatched.rest(_place)
+
+
+def match_ops(baseline: Sequence[Site], candidate: Sequence[Site]) -> list[Match]:
+    """Match timed kernels with sampled functions, which have only their op in common."""
+    sampled = {op_of(site) for site in (*baseline, *candidate) if isinstance(site, Function)}
+    pooled = {op: name for name in sampled for op in _GGML_DISPATCHERS.get(name, "").split()}
+    groups = _grouped(baseline, candidate, lambda site: pooled.get(op := op_of(site), op))
+    return [Match(old, new, group=str(op)) for op, (old, new) in groups.items()]
+
+
+def op_of(site: Site) -> str:
+    if isinstance(site, Kernel):
+        # Vulkan names a fusion before the op that it is built round, and marks products with
+        # few columns. The CPU back end does neither.
+        return (site.impl or site.op).removesuffix("_VEC")
+    return (site.op or site.name) if site.kind == "kernel" else ELSEWHERE
+
+
+def _grouped(
+    baseline: Iterable[S], candidate: Iterable[S], key: Callable[[S], Hashable]
+) -> dict[Hashable, tuple[list[S], list[S]]]:
+    groups: dict[Hashable, tuple[list[S], list[S]]] = {}
+    for side, sites in enumerate((baseline, candidate)):
+        for site in sites:
+            groups.setdefault(key(site), ([], []))[side].append(site)
+    return groups
+
+
+def _key(kernel: Kernel) -> str:
+    return kernel.key
+
+
+def _name(function: Function) -> str:
+    return function.name
+
+
+def _place(function: Function) -> Hashable:
+    paths = function.file or "", function.library or ""
+    return function.name, *(path.rpartition("/")[2] for path in paths)
+
+
+def _plain_name(function: Function) -> str:
+    from kernlens.model.symbols import plain_name
+
+    return plain_name(function.name)
+
+
+def _problem(kernel: Kernel, shaped: bool) -> Hashable:
+    kind = kernel.prop_kind or "undef"
+    direction = "forward" if kind == "undef" or kind.startswith("forward") else kind
+    if kernel.problem is None:
+        return kernel.op, direction, kernel.shape if shaped else None
+    return kernel.problem.identity, direction
+
+
+def _as_they_are(baseline: Sequence[Site], candidate: Sequence[Site]) -> Iterator[Match]:
+    yield Match(baseline, candidate)
+
+
+def _renamed(baseline: list[Function], candidate: list[Function]) -> Iterator[Match]:
+    """The compiler cloned it differently, or its arguments changed."""
+    yield Match(baseline, candidate, [Change("function", baseline[0].name, candidate[0].name)])
+
+
+def _respelled(baseline: list[Kernel], candidate: list[Kernel]) -> Iterator[Match]:
+    """Find the kernels that differ only in spelling, or in what one side doesn't print."""
+    if len(baseline) == len(candidate) == 1:  # a pair in any case, so the next tier needn't look
+        yield from _pooled(baseline, candidate)
+        return
+    groups = [(baseline, candidate)]
+    if max(len(baseline), len(candidate)) > _FEW:
+        groups = list(_grouped(baseline, candidate, _outline).values())
+    for old, new in groups:
+        if max(len(old), len(new)) <= _FEW:
+            yield from _connected(old, new)
+
+
+def _outline(kernel: Kernel) -> Hashable:
+    return kernel.impl, kernel.dtype, kernel.layout, kernel.fusion
+
+
+def _connected(baseline: list[Kernel], candidate: list[Kernel]) -> Iterator[Match]:
+    """Pool kernels that are linked by being alike: one with unknown types can be like several."""
+    pools: list[tuple[set[Kernel], set[Kernel]]] = []
+    for kernel in baseline:
+        if not (new := {other for other in candidate if not _differences(kernel, other)}):
+            continue
+        old = {kernel}
+        for pool in [pool for pool in pools if pool[1] & new]:
+            pools.remove(pool)
+            old, new = old | pool[0], new | pool[1]
+        pools.append((old, new))
+    for old, new in pools:
+        yield Match([k for k in baseline if k in old], [k for k in candidate if k in new])
+
+
+def _pooled(baseline: list[Kernel], candidate: list[Kernel]) -> Iterator[Match]:
+    """Report how each kernel differs from the most similar ones on the other side."""
+    grid = [[_differences(old, new) for new in candidate[:_FEW]] for old in baseline[:_FEW]]
+    values: dict[str, tuple[dict[str, None], dict[str, None]]] = {}
+    for line in (*grid, *zip(*grid, strict=True)):
+        fewest = min(map(len, line))
+        for change in (change for found in line if len(found) == fewest for change in found):
+            old, new = values.setdefault(change.field, ({}, {}))
+            old[str(change.baseline)] = new[str(change.candidate)] = None
+    changes = [
+        Change(field, " | ".join(sorted(old)), " | ".join(sorted(new)))
+        for field, (old, new) in values.items()
+    ]
+    yield Match(baseline, candidate, changes)
+
+
+def _differences(baseline: Kernel, candidate: Kernel) -> list[Change]:
+    if (
+        baseline.problem
+        and candidate.problem
+        and baseline.problem.library == candidate.problem.library
+    ):
+        return [Change(*found) for found in baseline.problem.changes_to(candidate.problem)]
+    pairs = ((name, getattr(baseline, name), getattr(candidate, name)) for name in _PLAIN_FIELDS)
+    return [Change(name, old, new) for name, old, new in pairs if old and new and old != new]

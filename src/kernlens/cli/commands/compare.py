@@ -1,0 +1,35 @@
+import click
+
+from kernlens.analysis.selection import Selection
+from kernlens.cli import options
+from kernlens.cli.comparing import Comparing, comparing
+from kernlens.cli.inputs import Inputs
+
+
+@click.command("compare")
+@options.inputs
+@options.baseline
+@options.selection
+@comparing
+def command(
+    inputs: Inputs, baseline: str | None, selection: Selection, comparing: Comparing
+) -> None:
+    """Say which kernels changed, by how much, and what about them changed.
+
+    Takes two inputs, OLD and NEW. With several launches a side (a repeated label, or recordings
+    from `record --launches`), each change is tested against the noise between launches.
+
+    \b
+    Example:
+      kernlens compare old.log new.log
+      kernlens compare -f new:b.log -f old:a.log --thresh 2 --show worse
+      kernlens compare old.out new.out --metric D1mr --fail-on 2
+    """
+    from kernlens.analysis.compare.build import compare
+
+    detail = comparing.detail(inputs.delimiter)
+    pair = inputs.load_pair(baseline, detail, may_guess=comparing.fail_on is None)
+    old, new, notes = comparing.warmed(*pair)
+    comparison = compare(old, new, comparing.options(selection))
+    comparison.notes[:0] = notes
+    comparing.report(comparison)

@@ -1,0 +1,70 @@
+"""`kernlens report`."""
+
+from pathlib import Path
+
+import click
+
+from kernlens.analysis.annotate.sources import SourceSearch
+from kernlens.analysis.selection import Selection
+from kernlens.cli import options, output
+from kernlens.cli.commands.annotate import source_search
+from kernlens.cli.comparing import threshold
+from kernlens.cli.destination import opened, require_usable
+from kernlens.cli.inputs import Inputs
+from kernlens.model.profile import Detail
+
+
+@click.command("report")
+@options.inputs
+@click.option(
+    "-o",
+    "--output",
+    "path",
+    metavar="FILE.html",
+    type=click.Path(allow_dash=True, readable=False, path_type=Path),
+    required=True,
+    help="The page to write.",
+)
+@options.baseline
+@threshold
+@click.option("--metric", metavar="NAME", help="What to show, such as D1mr. [default: time, or Ir]")
+@options.selection
+@options.top
+@source_search
+def command(
+    inputs: Inputs,
+    path: Path,
+    baseline: str | None,
+    thresh: float,
+    metric: str | None,
+    selection: Selection,
+    top: int | None,
+    search: SourceSearch,
+) -> None:
+    """Write one offline HTML page to attach to a bug report.
+
+    With several inputs, each is compared with the baseline.
+
+    \b
+    Example:
+      kernlens report run.log -o report.html
+      kernlens report old.log new.log -o report.html
+    """
+    from kernlens.analysis.compare.comparison import CompareOptions
+    from kernlens.render.html import page
+
+    require_usable(path, inputs, fit_for_terminal=False)
+    first = inputs.baseline_label(baseline)
+    profiles = sorted(inputs.load(Detail.ALL), key=lambda profile: profile.label != first)
+    report = page.analyse(profiles, CompareOptions(thresh, metric, selection, top=top), search)
+    for refusal in report.refusals:
+        output.warn(f"Not compared: {refusal}")
+    html = page.render(report)
+    with opened(path) as out:
+        out.write(html)
+    if str(path) != "-":
+        output.note(f"Wrote {path} ({len(html) / 1e6:.1f} MB).")
+    if report.holds_source:
+        output.note(
+            "The page holds source code of the hottest functions: check before you share it."
+        )

@@ -1,0 +1,71 @@
+from collections.abc import Iterable, Sequence
+from itertools import chain
+
+import click
+
+from kernlens.analysis.selection import Selection
+from kernlens.analysis.summary import DEFAULT_GROUPING, GROUPINGS, SummaryOptions, summarize
+from kernlens.cli import options, output
+from kernlens.cli.inputs import Inputs
+from kernlens.model.profile import Profile
+from kernlens.render.document import Block
+from kernlens.render.views.summary import blocks
+
+
+@click.command("summary")
+@options.inputs
+@click.option(
+    "--by",
+    metavar="FIELDS",
+    multiple=True,
+    help=f"Group by some of {', '.join(GROUPINGS)}. [default: op,prop_kind]",
+)
+@options.selection
+@options.top
+@click.option("--show", "events", metavar="EVENTS", multiple=True, help="Events to show: Bc,Bcm.")
+@click.option("--sort", metavar="EVENT", help="Rank by this event or metric.")
+@click.option(
+    "--threshold",
+    type=options.Number(0, 100),
+    metavar="PERCENT",
+    help="Sum the rows under this share in one.",
+)
+@options.output_format
+def command(
+    inputs: Inputs,
+    by: tuple[str, ...],
+    selection: Selection,
+    top: int | None,
+    events: tuple[str, ...],
+    sort: str | None,
+    threshold: float | None,
+    output_format: str,
+) -> None:
+    """Show where the cost went, then what to try.
+
+    An INPUT is a log or profile, plain or compressed, a recording, a folder or quoted glob of
+    the ranks of a job, or - for standard input.
+
+    \b
+    Example:
+      kernlens summary run.log --by kernel --top 10
+      kernlens summary -f new:new.log -f old:old.log
+      ONEDNN_VERBOSE=1 python -u x.py | kernlens summary -d 'END OF WARMUP'
+    """
+    fields = tuple(name.replace("-", "_") for name in _names(by)) or DEFAULT_GROUPING
+    chosen = SummaryOptions(fields, selection, top, _names(events), sort, threshold)
+    show(inputs.load(), output_format, chosen)
+
+
+def show(
+    profiles: Sequence[Profile],
+    output_format: str,
+    chosen: SummaryOptions | None = None,
+    opening: Iterable[Block] = (),
+) -> None:
+    summary = summarize(profiles, chosen)
+    output.emit(output_format, summary, lambda: chain(opening, blocks(summary)))
+
+
+def _names(lists: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(" ".join(lists).replace(",", " ").split()))

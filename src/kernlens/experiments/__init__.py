@@ -1,0 +1,1 @@
+"""Running several arms against each other, so that noise falls on all alike."""

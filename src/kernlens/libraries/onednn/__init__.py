@@ -1,0 +1,1 @@
+"""oneDNN: its log, its findings, and running its kernels outside their model."""

@@ -1,0 +1,1 @@
+"""Finding a libdnnl, or fetching one."""

@@ -1,0 +1,1 @@
+"""From a verbose log to a Profile."""

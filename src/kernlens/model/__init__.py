@@ -1,0 +1,1 @@
+"""What every reader produces and every analysis takes. It knows no format and no library."""

@@ -1,0 +1,1 @@
+"""Formats that are lines among a program's other output."""

@@ -1,0 +1,1 @@
+"""What CPU samplers write."""

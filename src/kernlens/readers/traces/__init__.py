@@ -1,0 +1,1 @@
+"""Timelines of events, from frameworks and from GPU profilers."""

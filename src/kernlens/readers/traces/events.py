@@ -1,0 +1,270 @@
+"""The events of a Chrome trace file, a batch at a time, however large the file is.
+
+Runs of whole events are decoded in one call. A run that fails is walked event by event, since
+neither PyTorch nor ONNX Runtime escapes the names that it writes: their files need not be JSON.
+"""
+
+import codecs
+import json
+import re
+from collections.abc import Iterator
+from typing import Annotated, Any, Generic, TypeVar
+
+import msgspec
+
+from kernlens import limits
+from kernlens.errors import KernlensError
+from kernlens.model.caveats import Caveat, Losses
+from kernlens.readers.logs.read import NoRecords
+from kernlens.readers.source import Source
+
+Args = TypeVar("Args")
+
+PREAMBLE = rb"\s*+(?:(?:```|#|//)[^\n]*+\s*+)*+"
+"""What can stand before a trace that was pasted somewhere: a code fence or a comment."""
+
+_BATCH_BYTES = 1 << 18
+_LATEST = 1e20
+_LISTED_TENSORS = 4
+_OPENING = re.compile(rb"\A" + PREAMBLE + rb'\[|"traceEvents"\s*:\s*\[')
+_EVENT_START = r'\{\s*"(?:ph|cat|name|pid|tid|ts|dur|args|id|bp|s)"\s*:'
+_NEXT_EVENT = re.compile(rf"\}}\s*,\s*(?={_EVENT_START})".encode())
+_NEXT_START = re.compile(rf"[,\n]\s*(?={_EVENT_START})")
+_GAP = re.compile(r"[\s,]*")
+_FREE_TEXT = re.compile(
+    r'("(?:name|parent_name|Call stack)"\s*:\s*")(.*?)("\s*(?:,\s*"[\w ]+"\s*:|\}))', re.DOTALL
+)
+_NOT_A_NUMBER = re.compile(r"(?<=[:,\[ ])-?(?:nan|inf|NaN|Infinity)(?=\s*[,}\]])")
+_LENIENT = json.JSONDecoder(strict=False)
+
+
+class Event(msgspec.Struct, Generic[Args], gc=False):
+    """Times are in microseconds."""
+
+    ph: str
+    cat: str | None = None
+    name: str = ""
+    pid: int | str | None = None
+    tid: int | str | None = None
+    ts: Annotated[float, msgspec.Meta(gt=-_LATEST, lt=_LATEST)] | None = None
+    dur: Annotated[float, msgspec.Meta(gt=-_LATEST, lt=_LATEST)] = -1.0
+    args: Args | None = None
+
+
+def field_value(raw: bytes) -> Any:
+    """Decode an argument that was left raw; None if it is absent or can't be decoded."""
+    try:
+        shallow = raw.count(b"[") <= limits.JSON_DEPTH or _depth(raw.decode()) <= limits.JSON_DEPTH
+        return msgspec.json.decode(raw) if raw and shallow else None
+    except (ValueError, msgspec.DecodeError):
+        return None
+
+
+def shape_text(dims: Any) -> str:
+    """Spell a tensor's dimensions as 2x3x4, and a list of tensors as [2x3, 2x3]."""
+    if not isinstance(dims, list):
+        return ""
+    if not any(isinstance(dim, list) for dim in dims):
+        return "x".join(map(str, dims))
+    shown = [shape_text(tensor) or "scalar" for tensor in dims[:_LISTED_TENSORS]]
+    rest = len(dims) - len(shown)
+    return f"[{', '.join(shown)}{f', {rest} more' * bool(rest)}]"
+
+
+def element_bytes(dtype: str) -> float | None:
+    """Return the size of a type such as f32 or u4."""
+    found = re.fullmatch(r"(?:b?f|[su])(4|8|16|32|64)", dtype)
+    return int(found[1]) / 8 if found else None
+
+
+def is_shape(dims: Any, least_rank: int = 0) -> bool:
+    """Say whether it is safe to compute with some dimensions from a file."""
+    return (
+        isinstance(dims, list)
+        and least_rank <= len(dims) <= 12
+        and all(isinstance(dim, int) and 0 < dim < 1 << 40 for dim in dims)
+    )
+
+
+class EventStream(Generic[Args]):
+    def __init__(self, source: Source, args: type[Args]) -> None:
+        """`args` is a Struct of the arguments to keep; the others are skipped unbuilt."""
+        self.name = source.name
+        self.losses = Losses()
+        self.caveats: list[Caveat] = []
+        self.count = 0
+        event = Event[args]  # type: ignore[valid-type]
+        self._many = msgspec.json.Decoder(list[event], strict=False)
+        self._one = msgspec.json.Decoder(event, strict=False)
+        self._chunks = (
+            chunk[start : start + _BATCH_BYTES]
+            for chunk in source.chunks()
+            for start in range(0, len(chunk), _BATCH_BYTES)
+        )
+        self._line = 1
+        self._closed = False
+
+    @property
+    def cut_short(self) -> bool:
+        return not self._closed
+
+    def __iter__(self) -> Iterator[list[Event[Args]]]:
+        try:
+            for batch in self._batches():
+                self.count += len(batch)
+                yield batch
+        except RecursionError:
+            raise self._too_deep() from None
+
+    def _batches(self) -> Iterator[list[Event[Args]]]:
+        pending, more = self._skip_header(), True
+        while more and not self._closed:
+            # Doubling keeps the retries linear when one event is larger than a batch.
+            fresh = self._read(max(len(pending), 1))
+            pending, more = pending + fresh, bool(fresh)
+            run = self._decode_run(pending) if more else None
+            batch, used = run or self._walk(pending, more)
+            self._line += pending.count(b"\n", 0, used)
+            pending = pending[used:]
+            if len(pending) > limits.LINE_BYTES and not self._closed:
+                raise self._too_long(f"the event at line {self._line}")
+            yield batch
+        if not self._closed:
+            self.caveats.append(
+                Caveat.of(
+                    "cut-short",
+                    self.name,
+                    "the trace is cut short at line {line}, so this is only what it holds. An "
+                    "op whose inner ops were lost keeps their time.",
+                    line=self._line,
+                )
+            )
+        elif b'"ph"' in pending or any(b'"ph"' in chunk for chunk in self._chunks):
+            raise KernlensError(
+                f"{self.name}: more events follow the end of its list, at line {self._line}. "
+                "If these are several traces, keep each in its own file and pass their folder."
+            )
+
+    def _read(self, size: int) -> bytes:
+        parts = []
+        while size > 0 and (chunk := next(self._chunks, b"")):
+            parts.append(chunk)
+            size -= len(chunk)
+        return b"".join(parts)
+
+    def _skip_header(self) -> bytes:
+        text = b""
+        while not (opening := _OPENING.search(text)):
+            if len(text) > limits.LINE_BYTES:
+                raise self._too_long("the text before its events")
+            if not (fresh := self._read(max(len(text), 1))):
+                raise NoRecords(self.name, "it has no list of trace events. Is it the right file?")
+            text += fresh
+        self._line += text.count(b"\n", 0, opening.end())
+        return text[opening.end() :]
+
+    def _decode_run(self, text: bytes) -> tuple[list[Event[Args]], int] | None:
+        """Decode up to what looks like the last event's start. A wrong guess can't be JSON."""
+        near_end = max(len(text) - (1 << 12), 0)
+        cuts = list(_NEXT_EVENT.finditer(text, near_end)) or list(_NEXT_EVENT.finditer(text))
+        if not cuts:
+            return None
+        try:
+            batch = self._many.decode(b"[%b]" % text[: cuts[-1].start() + 1])
+        except (ValueError, msgspec.DecodeError):
+            return None
+        return None if any(map(_lacks_time, batch)) else (batch, cuts[-1].end())
+
+    def _walk(self, data: bytes, more: bool) -> tuple[list[Event[Args]], int]:
+        """Take events one by one; return them and the bytes used."""
+        text, _ = codecs.utf_8_decode(data, "surrogateescape", not more)
+        batch: list[Event[Args]] = []
+        position = counted = 0
+        line = self._line
+        while (position := _after_gap(text, position)) < len(text):
+            if text[position] == "]":
+                self._closed = True
+                break
+            if (end := _event_end(text, position, more)) is None:
+                break
+            event = self._decode_one(text[position:end])
+            if event is None or _lacks_time(event):
+                line, counted = line + text.count("\n", counted, position), position
+                reason = "not a trace event" if event is None else "no valid time"
+                self.losses.add(self.name, line, reason)
+            else:
+                batch.append(event)
+            position = end
+        return batch, len(text[:position].encode(errors="surrogateescape"))
+
+    def _decode_one(self, text: str) -> Event[Args] | None:
+        if text.count("[") + text.count("{") > limits.JSON_DEPTH < _depth(text):
+            raise self._too_deep()
+        text = text.encode(errors="surrogateescape").decode(errors="replace")
+        for attempt in (str, _mended):
+            try:
+                event: Event[Args] = self._one.decode(attempt(text))
+            except (ValueError, msgspec.DecodeError):
+                continue
+            return event
+        return None
+
+    def _too_deep(self) -> KernlensError:
+        return KernlensError(
+            f"{self.name}: its JSON is nested more than {limits.JSON_DEPTH} deep, which no "
+            "profiler writes. Is it the right file?"
+        )
+
+    def _too_long(self, what: str) -> KernlensError:
+        return KernlensError(
+            f"{self.name}: {what} is longer than {limits.LINE_BYTES >> 20} MiB, which no "
+            "profiler writes. Is it the right file?"
+        )
+
+
+def _lacks_time(event: Event[Any]) -> bool:
+    if event.ph == "X":
+        return event.dur < 0 or event.ts is None
+    return event.ts is None and event.ph in ("B", "E")
+
+
+def _after_gap(text: str, position: int) -> int:
+    gap = _GAP.match(text, position)
+    return gap.end() if gap else position
+
+
+def _event_end(text: str, start: int, more: bool) -> int | None:
+    """Return where the event at `start` ends, or None if the text ends before it does."""
+    try:
+        end = _LENIENT.raw_decode(text, start)[1]
+        if text[start] == "{":
+            return end
+    except ValueError as error:
+        cut = isinstance(error, json.JSONDecodeError) and (
+            error.msg.startswith("Unterminated") or error.pos > len(text) - 8
+        )
+        if cut and more:
+            return None
+    if following := _NEXT_START.search(text, start + 1):
+        return following.start()
+    if more:
+        return None
+    # The last event, if the list's end follows it.
+    last = re.compile(r'\}(?=\s*\]\s*(?:\}?\s*\Z|,\s*"traceName"))').search(text, start)
+    return last.end() if last else None
+
+
+def _mended(text: str) -> str:
+    def escaped(match: re.Match[str]) -> str:
+        return match[1] + json.dumps(match[2])[1:-1] + match[3]
+
+    return _NOT_A_NUMBER.sub("null", _FREE_TEXT.sub(escaped, text)).rstrip().removesuffix(",")
+
+
+def _depth(text: str) -> int:
+    depth = deepest = 0
+    for bracket in re.findall(r'"[^"]*"|([][{}])', text):
+        if bracket:
+            depth += 1 if bracket in "[{" else -1
+            deepest = max(deepest, depth)
+    return deepest

@@ -1,0 +1,1 @@
+"""What Valgrind's simulators write."""

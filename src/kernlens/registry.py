@@ -1,0 +1,108 @@
+"""One row for each format and each library. A row's modules are imported only when needed."""
+
+import importlib
+from typing import Any, NamedTuple
+
+
+class Format(NamedTuple):
+    name: str
+    reader: str
+    """A module with `Reader` for a log, and otherwise with `detect` and `read`."""
+    hints: tuple[bytes, ...] = ()
+    """Any input in this format holds one of these: near its start, or anywhere for a log.
+
+    With none, it is read only on request.
+    """
+    is_log: bool = False
+    """Its records are lines among a program's other output, so it can share a file."""
+    family: str | None = None
+    """Formats of one family name the same work alike, so they can be compared."""
+    compares_by_op_with: str | None = None
+    """A family on another basis that has the same ops."""
+    library: str | None = None
+    """The library whose work it shows."""
+    lists_nodes: bool = False
+    """Its kernels are the nodes of a graph, and each runs in every step."""
+
+
+class Library(NamedTuple):
+    name: str
+    title: str
+    findings: str | None = None
+    """A module with the rules that hold for this library alone."""
+    reproducer: str | None = None
+    """A module that runs its problems outside their model."""
+
+
+_ONEDNN, _LOGS = "libraries.onednn.log", "readers.logs"
+_TRACES, _SAMPLES = "readers.traces", "readers.samples"
+
+# Where two formats detect one file, the earlier row takes it.
+FORMATS = (
+    Format("onednn", f"{_ONEDNN}.reader", (b"_ver", b"bose,"), True, "onednn", library="onednn"),
+    Format(
+        "zendnn", f"{_ONEDNN}.zendnn", (b"zendnn", b"_primitive_"), True, "onednn", library="zendnn"
+    ),
+    Format("mkl", f"{_LOGS}.mkl", (b"VERBOSE ",), is_log=True, library="mkl"),
+    Format(
+        "ggml-vulkan",
+        f"{_LOGS}.ggml_vulkan",
+        (b"Vulkan Timings", b" us\n", b" us\r", b" us = "),
+        is_log=True,
+        compares_by_op_with="samples",
+    ),
+    Format(
+        "openvino",
+        f"{_LOGS}.openvino",
+        (b"layerType", b"execType", b"realTime"),
+        is_log=True,
+        lists_nodes=True,
+    ),
+    Format(
+        "torch-table",
+        f"{_LOGS}.torch_table",
+        (b"Self CPU", b"CPU total"),
+        is_log=True,
+        family="torch",
+        library="torch",
+    ),
+    Format("callgrind", "readers.valgrind.reader", (b"events:",), family="valgrind"),
+    Format("cachegrind", "readers.valgrind.reader", (b"events:",), family="valgrind"),
+    Format(
+        "torch-trace",
+        f"{_TRACES}.torch_trace",
+        (b'"traceEvents"', b'"schemaVersion"', b'"ph"'),
+        family="torch",
+        library="torch",
+    ),
+    Format("ort-profile", f"{_TRACES}.ort_profile", (b'"ph"',), library="onnx", lists_nodes=True),
+    Format("torch-trace-gpu", f"{_TRACES}.torch_trace", family="torch-gpu", library="torch"),
+    Format("ort-profile-gpu", f"{_TRACES}.ort_profile", library="onnx"),
+    Format("gprofng", f"{_SAMPLES}.gprofng", (b"Functions",), family="samples"),
+    Format("perf", f"{_SAMPLES}.perf", (b"PERFILE2", b":"), family="samples"),
+)
+
+LIBRARIES = (
+    Library("onednn", "oneDNN"),
+    Library("zendnn", "ZenDNN"),
+    Library("mkl", "MKL"),
+    Library("torch", "PyTorch"),
+    Library("onnx", "ONNX Runtime"),
+)
+
+FORMAT_NAMES = tuple(row.name for row in FORMATS)
+LOG_FORMATS = tuple(row for row in FORMATS if row.is_log)
+FILE_FORMATS = tuple(row for row in FORMATS if not row.is_log)
+
+
+def format_named(name: str) -> Format:
+    return {row.name: row for row in FORMATS}[name]
+
+
+def library_named(name: str | None) -> Library | None:
+    return next((row for row in LIBRARIES if row.name == name), None)
+
+
+def module(path: str) -> Any:
+    """Import a module that a row names."""
+    return importlib.import_module(f"kernlens.{path}")

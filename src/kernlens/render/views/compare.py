@@ -1,0 +1,215 @@
+"""A comparison in words: the verdict and its causes, the rows, then the count of each verdict."""
+
+import math
+import statistics
+from collections.abc import Iterator
+
+from kernlens.analysis.compare.comparison import Comparison, Gate, Side, Wall
+from kernlens.analysis.compare.gate import GATED_SHARE
+from kernlens.analysis.significance import Verdict
+from kernlens.model.costs import Basis
+from kernlens.render.document import Block, Code, Paragraph, Span
+from kernlens.render.views.compare_table import STYLES, chosen, quantity, signed, span, table, words
+from kernlens.units import amount, count, counted, ratio
+
+DEFAULT_ROWS = 20
+_WIDTH = 80
+_EXPLAINED = ("version", "isa", "threads")
+
+
+def blocks(
+    comparison: Comparison,
+    *,
+    lines: bool = False,
+    limit: int | None = DEFAULT_ROWS,
+    unfolded: bool = False,
+) -> Iterator[Block]:
+    """`limit` keeps the table to the rows that matter most, unless the options name a `top`."""
+    yield from opening(comparison, unfolded=unfolded)
+    if entries := chosen(comparison, limit):
+        yield table(comparison, entries, lines)
+    yield from closing(comparison)
+
+
+def opening(comparison: Comparison, *, unfolded: bool = False) -> Iterator[Block]:
+    """With `unfolded`, the first line names both sides however long their labels are."""
+    sides = f"Baseline: {_named(comparison, comparison.baseline)}. "
+    sides += f"Candidate: {_named(comparison, comparison.candidate)}."
+    verdict = Span(headline(comparison), STYLES.get(comparison.verdict, "bold"))
+    wall = [_wall(comparison.wall)] if comparison.wall else []
+    gate = [_gate(comparison, comparison.gate)] if comparison.gate else []
+    setup = [Span(line, "dim") for line in _setup(comparison)]
+    if unfolded and len(sides) > _WIDTH:
+        yield Code([sides])
+        yield Paragraph([verdict, *wall, *gate, *setup])
+    else:
+        yield Paragraph([sides, verdict, *wall, *gate, *setup])
+    if comparison.explanation:
+        yield Paragraph(comparison.explanation)
+    notes = [Span(note, "warn") for note in comparison.notes]
+    yield Paragraph([*notes, *_certainty(comparison)])
+
+
+def headline(comparison: Comparison) -> str:
+    metric, exact = comparison.metric, comparison.metric.basis is Basis.SIMULATED
+    unit = "ms" if metric.unit == "ms" else metric.name
+    old, new = (quantity(comparison, s.total) for s in (comparison.baseline, comparison.candidate))
+    text = f"{old} -> {new} {unit}"
+    if exact and not comparison.difference:
+        return f"Equal: {text}."
+    if (factor := comparison.total_ratio) is not None and exact:
+        digits = 2 if abs(factor - 1) >= 0.001 else 4
+        text += f", {signed(comparison, comparison.difference)} ({factor - 1:+,.{digits}%})"
+    elif factor is not None:
+        text += f", {ratio(factor)}"
+    if comparison.interval and not (exact and math.isclose(*comparison.interval, rel_tol=0.005)):
+        text += f" (95% interval {span(comparison.interval)})"
+    if exact and not comparison.replicated and comparison.verdict is Verdict.SAME:
+        return f"{'More' if comparison.difference > 0 else 'Less'}: {text}."
+    verdicts = {Verdict.WORSE: "Worse", Verdict.BETTER: "Better", Verdict.SAME: "The same"}
+    if comparison.verdict is Verdict.SAME and not comparison.replicated:
+        return f"No large change in total: {text}."
+    if comparison.verdict is Verdict.INCONCLUSIVE:
+        return f"Can't tell{' for the total' * _rows_decided(comparison)}: {text}."
+    in_total = " in total" * (comparison.verdict is Verdict.SAME and _rows_decided(comparison))
+    return f"{verdicts[comparison.verdict]}{in_total}: {text}."
+
+
+def closing(comparison: Comparison) -> Iterator[Block]:
+    much = "much " * (comparison.thresh >= 1.25)
+    names = {
+        Verdict.ADDED: "added",
+        Verdict.REMOVED: "removed",
+        Verdict.INCONCLUSIVE: "inconclusive",
+        Verdict.WORSE: f"{much}worse",
+        Verdict.BETTER: f"{much}better",
+        Verdict.SAME: "almost the same",
+    }
+    lines = []
+    for verdict, name in names.items():
+        entries = comparison.with_verdict(verdict)
+        if not entries and verdict not in (Verdict.WORSE, Verdict.BETTER, Verdict.SAME):
+            continue
+        parts = [counted(len(entries), comparison.noun)]
+        if comparison.noun == "kernel":
+            amounts = (e.baseline if verdict is Verdict.REMOVED else e.candidate for e in entries)
+            parts.append(counted(round(sum(found.calls or 0 for found in amounts)), "call"))
+        if entries:
+            unit = "ms" if comparison.metric.unit == "ms" else comparison.metric.name
+            parts.append(f"{signed(comparison, sum(e.difference for e in entries))} {unit}")
+        lines.append(f"{name.capitalize()}: {', '.join(parts)}")
+    yield Paragraph(lines)
+
+
+def _rows_decided(comparison: Comparison) -> bool:
+    return bool(comparison.with_verdict(Verdict.WORSE, Verdict.BETTER))
+
+
+def _named(comparison: Comparison, side: Side) -> str:
+    about = [side.format] * (comparison.baseline.format != comparison.candidate.format)
+    about += [side.metric.basis.value] * comparison.mixed_bases
+    about += [f"{side.launches} launches"] * (side.launches > 1)
+    return f"{side.label} ({', '.join(about)})" if about else side.label
+
+
+def _setup(comparison: Comparison) -> Iterator[str]:
+    facts = comparison.facts
+    same = [f"version {facts['version']}"] if "version" in facts else []
+    same += [facts["isa"]] if "isa" in facts else []
+    if "threads" in facts:
+        same.append(f"{facts['threads']} thread{'s' * (facts['threads'] != '1')}")
+    if same:
+        yield f"On both sides: {', '.join(same)}."
+    if others := [change for change in comparison.changes if change.field not in _EXPLAINED]:
+        yield f"Changed: {'; '.join(map(words, others))}."
+    if selection := comparison.options.selection:
+        yield f"Totals cover only {selection}."
+
+
+def _wall(wall: Wall) -> str:
+    text = f"Wall time: {amount(wall.baseline)} -> {amount(wall.candidate)} ms, {ratio(wall.ratio)}"
+    if wall.interval is None:
+        return f"{text}."
+    text += f" ({span(wall.interval)})"
+    if wall.interval[0] <= 1 <= wall.interval[1]:
+        return f"{text}: no clear difference for the kernels to explain."
+    if wall.explained is None:
+        return f"{text}."
+    if wall.explained < 0.005:
+        return f"{text}. The kernels explain none of that difference."
+    return f"{text}. The kernels explain {wall.explained:.0%} of that difference."
+
+
+def _gate(comparison: Comparison, gate: Gate) -> Span:
+    limit = f"{gate.percent:g}%"
+    if not gate.failed:
+        scope = "nothing is shown to be" if comparison.replicated else "the total is not"
+        return Span(f"Gate passed: {scope} worse by more than {limit}.", "good")
+    culprits = ["the total"] * gate.total_failed
+    if gate.offenders:
+        names = [
+            e.site.id if comparison.noun == "kernel" and e.site else e.name for e in gate.offenders
+        ]
+        listed = ", ".join(names[:3]) + ", ..." * (len(names) > 3)
+        culprits.append(f"{counted(len(names), comparison.noun)} ({listed})")
+    return Span(f"Gate failed: {' and '.join(culprits)} got worse by more than {limit}.", "bad")
+
+
+def _certainty(comparison: Comparison) -> Iterator[Span]:
+    if comparison.metric.basis is Basis.SIMULATED:
+        from kernlens.analysis.simulated import CAVEAT, meaning
+
+        name = comparison.metric.name
+        explained = f"{name}: {meaning(name)}. " if meaning(name) else ""
+        yield Span(explained + CAVEAT, "dim")
+    if comparison.replicated:
+        yield from (Span(text, "dim") for text in _resolution(comparison))
+        return
+    thresh = f"{comparison.thresh:g}x"
+    if comparison.metric.basis is Basis.SIMULATED:
+        yield Span(f"Unreplicated, but exact. Worse or better means beyond {thresh}.", "dim")
+        return
+    judged = "totals"
+    if comparison.noun == "kernel":
+        timed_singly = any(entry.candidate.best is not None for entry in comparison.entries)
+        judged = "fastest and mean calls" if timed_singly else "mean calls"
+    yield Span(
+        f"Unreplicated: with one launch, {judged} are judged against {thresh}, and noise can "
+        "pass that. `kernlens ab` measures the noise.",
+        "dim",
+    )
+
+
+def _resolution(comparison: Comparison) -> Iterator[str]:
+    if (total := comparison.judgement) is None:
+        return
+    least = GATED_SHARE * comparison.baseline.total
+    entries = (entry for entry in comparison.entries if entry.baseline.total >= least)
+    rows = [entry.judgement.detectable for entry in entries if entry.judgement]
+    typical = f", {_size(statistics.median(rows))} in a typical {comparison.noun}" if rows else ""
+    yield f"Smallest change this could detect: {_size(total.detectable)} in the total{typical}."
+    if total.launches_needed:
+        change = max(abs(math.log(total.ratio)), math.log(comparison.thresh))
+        why, needs = "Noise hides the answer.", 1 - comparison.options.risk.total
+        if not total.interval[0] <= 1 <= total.interval[1]:
+            why = f"A change is likely, but a verdict needs {needs:.0%} confidence."
+        yield (
+            f"{why} About {count(total.launches_needed)} launches a side would "
+            f"show a change of {_size(math.expm1(change))} in the total."
+        )
+        return
+    open_rows = [e for e in comparison.with_verdict(Verdict.INCONCLUSIVE) if e.judgement]
+    largest = max(open_rows, key=lambda entry: abs(entry.difference), default=None)
+    if largest and largest.judgement and (needed := largest.judgement.launches_needed):
+        yield (
+            f"Can't tell for {counted(len(open_rows), comparison.noun)}. About {count(needed)} "
+            "launches a side would settle the one that moved most."
+        )
+
+
+def _size(fraction: float) -> str:
+    if fraction >= 99:
+        return "over 100x"
+    if fraction >= 1:
+        return f"{1 + fraction:.1f}x"
+    return f"{fraction:.0%}" if fraction >= 0.0095 else f"{fraction:.2%}"

@@ -1,0 +1,1 @@
+"""A document, or its data, as text of one kind."""

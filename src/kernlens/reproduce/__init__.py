@@ -1,1 +1,0 @@
-"""Kernel to benchdnn command, replay, bounds check and C++ program."""
