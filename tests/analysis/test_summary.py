@@ -3,8 +3,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import kernlens
+from kernlens.analysis.grouping import SITE_FIELDS
 from kernlens.analysis.selection import Selection
-from kernlens.analysis.summary import GROUPINGS, SummaryOptions, summarize
+from kernlens.analysis.summary import SummaryOptions, summarize
 
 INPUTS = [
     "onednn/train.log",
@@ -23,7 +24,7 @@ def profiles(fixtures):
 
 @given(
     which=st.integers(0, len(INPUTS) - 1),
-    by=st.lists(st.sampled_from(GROUPINGS), min_size=1, unique=True).map(tuple),
+    by=st.lists(st.sampled_from([*SITE_FIELDS, "kernel"]), min_size=1, unique=True).map(tuple),
     top=st.none() | st.integers(1, 5),
     threshold=st.none() | st.floats(0, 100),
 )

@@ -4,14 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from kernlens.analysis.grouping import OTHERS
 from kernlens.analysis.selection import Selection
-from kernlens.analysis.summary import OTHERS
 from kernlens.errors import KernlensError
 from kernlens.model.costs import Basis, Cost
 from kernlens.model.profile import Profile
-from kernlens.model.sites import Kernel
-
-_FIELDS = ("op", "prop_kind", "impl", "shape", "dtype", "layout", "fusion", "device", "node")
+from kernlens.model.sites import KERNEL_FIELDS, Kernel
 
 
 class StatRow(NamedTuple):
@@ -29,7 +27,7 @@ class StatRow(NamedTuple):
     def to_dict(self, profile: Profile) -> dict[str, Any]:
         return {
             "id": self.kernel and self.kernel.id,
-            **{name: getattr(self.kernel, name, None) for name in _FIELDS},
+            **{field.name: getattr(self.kernel, field.name, None) for field in KERNEL_FIELDS},
             "op": self.kernel.op if self.kernel else OTHERS,
             "calls": profile.per_run(self.cost.count),
             "total_ms": float(profile.per_run(self.cost.total)),

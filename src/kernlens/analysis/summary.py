@@ -2,25 +2,33 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from operator import attrgetter
+from statistics import fmean
 from typing import TYPE_CHECKING, Any
 
+from kernlens.analysis import grouping
+from kernlens.analysis.grouping import OTHERS, SITE_FIELDS, SummaryRow
 from kernlens.analysis.selection import Selection
 from kernlens.errors import KernlensError
-from kernlens.model.costs import Basis, Cost, Metric
+from kernlens.model.costs import Basis, Metric
+from kernlens.model.origins import ORIGIN_FIELDS
 from kernlens.model.profile import Profile
-from kernlens.model.sites import Function, Kernel, Site
+from kernlens.model.sites import Function
 
 if TYPE_CHECKING:
     from kernlens.analysis.findings import Finding
 
-GROUPINGS = ("op", "prop_kind", "impl", "shape", "dtype", "kernel")
+__all__ = ["OTHERS", "ProfileSummary", "Summary", "SummaryOptions", "SummaryRow", "summarize"]
+
 DEFAULT_GROUPING = ("op", "prop_kind")
-OTHERS = "(others)"
-_FIELDS = GROUPINGS[:-1]
+_HOW_TO_GET = {
+    "layer": "Record the script with `kernlens profile`",
+    "layer_type": "Record the script with `kernlens profile`",
+    "line": "Record a PyTorch script with `kernlens profile`, or see `kernlens annotate`",
+    "host_op": "It takes a GPU trace, or the library calls that `kernlens profile` records",
+}
 
 
 @dataclass(frozen=True)
@@ -34,44 +42,11 @@ class SummaryOptions:
     """The name of the metric to rank by."""
     threshold: float | None = None
     """Rows under this percentage of the total are summed in one."""
+    depth: int | None = None
+    """Deeper layers count as the one that holds them."""
 
     def __post_init__(self) -> None:
-        if not self.by or set(self.by) - set(GROUPINGS):
-            raise KernlensError(
-                f"Can't group by {','.join(map(str, self.by))!r}. "
-                f"Choose among {', '.join(GROUPINGS)}."
-            )
-
-
-@dataclass(slots=True)
-class SummaryRow:
-    """A group of sites, with its cost in a mean launch."""
-
-    key: Hashable
-    fields: dict[str, str | None]
-    """What the group has in common, among op, prop_kind, impl, shape and dtype."""
-    count: float
-    """Calls, or samples."""
-    totals: dict[Metric, float]
-    site: Site | None = None
-    """For a row that is one kernel or one function."""
-    others: int = 0
-    """For the row that sums the rest: how many rows it stands for."""
-
-    @classmethod
-    def sum_of(cls, rows: Sequence[SummaryRow]) -> SummaryRow:
-        totals = {metric: sum(row.totals[metric] for row in rows) for metric in rows[0].totals}
-        return cls(OTHERS, {"op": OTHERS}, sum(row.count for row in rows), totals, others=len(rows))
-
-    def rate(self, metric: Metric) -> tuple[float | None, float | None]:
-        """Return the GFLOP/s and GB/s of a row that is one kernel; at most one is known."""
-        if not isinstance(self.site, Kernel) or not self.totals[metric] > 0:
-            return None, None
-        per_nanosecond = self.count / self.totals[metric] / 1e6
-        if self.site.flops is not None:
-            return self.site.flops * per_nanosecond, None
-        moved = self.site.bytes_moved
-        return None, None if moved is None else moved * per_nanosecond
+        grouping.require_groupings(self.by)
 
 
 @dataclass
@@ -101,6 +76,9 @@ class ProfileSummary:
     def count(self) -> float:
         return sum(row.count for row in self.all_rows)
 
+    def regrouped(self, options: SummaryOptions) -> ProfileSummary:
+        return _summarize(self.profile, options, self.companion)
+
     def share(self, row: SummaryRow) -> float:
         return row.totals[self.metric] / self.whole if self.whole else 0.0
 
@@ -126,12 +104,13 @@ class ProfileSummary:
             "threads": run.threads,
             "wall_ms": mean_of(profile, "wall_ms"),
             "facts": dict(run.facts),
+            "steps": steps_of(profile),
             **self._costs(self.count, self.totals),
             "damaged_lines": profile.losses.count,
             "warnings": list(profile.warnings),
             "rows": [self._row_dict(row) for row in self.rows()],
             "partitions": [
-                {"id": row.site and row.site.id, "op": row.fields["op"]}
+                {"id": row.site and row.site.id, "op": row.value("op")}
                 | {"calls": row.count, "total_ms": row.totals[profile.metric]}
                 for row in self.partitions()
             ],
@@ -152,9 +131,9 @@ class ProfileSummary:
 
     def partitions(self) -> list[SummaryRow]:
         """Return the graph partitions, which contain the kernels and are not added to them."""
-        members = [item for run in self.profile.runs for item in run.partitions.items()]
-        metric = self.profile.metric
-        return _ranked(_group(self.profile, {metric: members}, ("kernel",)), metric)
+        found = (item for run in self.profile.runs for item in run.partitions.items())
+        costs = {self.profile.metric: grouping.without_origins(found)}
+        return grouping.ranked(grouping.group(self.profile, costs, ["kernel"]), self.profile.metric)
 
     def _costs(self, count: float, totals: dict[Metric, float]) -> dict[str, Any]:
         main = self.profile.metric
@@ -177,11 +156,12 @@ class ProfileSummary:
         if self.profile.metric.basis is not Basis.TIMED:
             function = row.site if isinstance(row.site, Function) else None
             data["function"] = function.name if function else OTHERS if row.others else None
-            data |= {name: getattr(function, name, None) for name in ("kind", "library", "file")}
-        data |= {name: row.fields.get(name) for name in _FIELDS}
+            data |= {name: getattr(function, name, None) for name in ("kind", "library")}
+        data |= {name: row.value(name) for name in (*SITE_FIELDS, *ORIGIN_FIELDS, "file")}
         data |= self._costs(row.count, row.totals)
         data["share"] = self.share(row)
         if self.profile.metric.basis is Basis.TIMED:
+            data["device_ms"] = row.device_ms
             data["node"] = getattr(row.site, "node", None)
             data["gflop_per_s"], data["gb_per_s"] = row.rate(self.profile.metric)
         return data
@@ -222,6 +202,10 @@ def summarize(profiles: Sequence[Profile], options: SummaryOptions | None = None
     for name in filter(None, (*options.show, options.sort)):
         if not any(metric.name == name for part, _ in parts for metric in part.metrics):
             raise _not_recorded([part for part, _ in parts], name)
+    for name in (*options.by, *(() if options.depth is None else ("layer",))):
+        if name in ORIGIN_FIELDS and not any(grouping.has_origins(p, name) for p, _ in parts):
+            labels = " or ".join(dict.fromkeys(part.label for part, _ in parts))
+            raise KernlensError(f"Nothing in {labels} has a {name}. {_HOW_TO_GET[name]}.")
     return Summary([_summarize(part, options, companion) for part, companion in parts], options)
 
 
@@ -229,6 +213,24 @@ def mean_of(profile: Profile, fact: str) -> float | None:
     """Return the mean of a launch's figure, such as `wall_ms`, if every launch has it."""
     values = [getattr(run, fact) for run in profile.runs]
     return None if None in values else sum(values) / len(values)
+
+
+def steps_of(profile: Profile) -> dict[str, Any] | None:
+    """Return the steps of a mean launch."""
+    steps = [run.steps for run in profile.runs if run.steps]
+    if not steps:
+        return None
+
+    def mean(name: str) -> float | None:
+        values = [value for one in steps if (value := getattr(one, name)) is not None]
+        return fmean(values) if values else None
+
+    return {
+        "count": round(mean("count") or 0),
+        "warmup": round(mean("warmup") or 0),
+        **{name: mean(name) for name in ("median_ms", "p95_ms", "in_ops", "tracing_overhead")},
+        "cold": any(one.cold for one in steps),
+    }
 
 
 def _not_recorded(profiles: list[Profile], name: str) -> KernlensError:
@@ -243,58 +245,15 @@ def _not_recorded(profiles: list[Profile], name: str) -> KernlensError:
 
 def _summarize(profile: Profile, options: SummaryOptions, companion: bool) -> ProfileSummary:
     metric = next((m for m in profile.metrics if m.name == options.sort), profile.metric)
-    costs = {m: options.selection.costs(profile, m).items() for m in profile.metrics}
-    totals = {m: profile.per_run(sum(c.total for _, c in costs[m])) for m in costs}
     timed = profile.metric.basis is Basis.TIMED
     by = ("kernel",) if not timed and options.by == DEFAULT_GROUPING else options.by
-    rows = _group(profile, dict(costs), by)
+    rows = grouping.rows_of(profile, options.selection, by, options.depth)
+    totals = {
+        m: profile.per_run(sum(c.total for c in options.selection.costs(profile, m).values()))
+        for m in profile.metrics
+    }
     if timed:  # a kernel that was created but never ran has no row
         rows = [row for row in rows if row.count or row.totals[profile.metric]]
-    return ProfileSummary(profile, options, metric, _ranked(rows, metric), totals, companion)
-
-
-def _ranked(rows: list[SummaryRow], metric: Metric) -> list[SummaryRow]:
-    # By size, since the counts in a cg_diff file can be negative.
-    return sorted(rows, key=lambda row: -abs(row.totals[metric]))
-
-
-def _group(
-    profile: Profile, costs: dict[Metric, Iterable[tuple[Site, Cost]]], by: tuple[str, ...]
-) -> list[SummaryRow]:
-    single = "kernel" in by
-    names = _FIELDS if single else by
-    kernel_key = attrgetter(*(("key",) if single else by))
-    rows: dict[Hashable, SummaryRow] = {}
-    heaviest: dict[Hashable, float] = {}
-    for metric, members in costs.items():
-        main = metric == profile.metric
-        for site, cost in members:
-            key = kernel_key(site) if isinstance(site, Kernel) else _function_key(site, by)
-            if (row := rows.get(key)) is None:
-                fields = {name: _field(site, name) for name in names}
-                row = rows[key] = SummaryRow(key, fields, 0, dict.fromkeys(costs, 0))
-                row.site = site if single else None
-            row.totals[metric] += cost.total
-            if not main:
-                continue
-            row.count += cost.count
-            # A helper that several ops call is one row, shown under the op that uses it most.
-            if single and isinstance(site, Function) and cost.total > heaviest.get(key, -1):
-                heaviest[key] = cost.total
-                row.site, row.fields = site, {"op": site.op}
-    if len(profile.runs) > 1:
-        for row in rows.values():
-            row.count = profile.per_run(row.count)
-            row.totals = {m: profile.per_run(total) for m, total in row.totals.items()}
-    return list(rows.values())
-
-
-def _function_key(function: Function, by: tuple[str, ...]) -> Hashable:
-    if "kernel" in by:
-        return function.name, function.library, function.file, function.kind
-    return tuple(_field(function, name) for name in by)
-
-
-def _field(site: Site, name: str) -> str | None:
-    owner = site.kernel if isinstance(site, Function) and name != "op" else site
-    return getattr(owner, name, None)
+    return ProfileSummary(
+        profile, options, metric, grouping.ranked(rows, metric), totals, companion
+    )

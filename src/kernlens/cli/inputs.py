@@ -122,6 +122,8 @@ class Inputs:
             )
             with _no_blas_threads():
                 profile = load(paths, label, request)
+        if len(paths) == 1 and paths != [STDIN] and not _is_stream(paths[0]):
+            profile.path = f"./{paths[0]}" if paths[0].startswith("-") else paths[0]
         warn_about([profile])
         return profile
 
@@ -130,6 +132,10 @@ def warn_about(profiles: Iterable[Profile]) -> None:
     for profile in profiles:
         for warning in warnings_of(profile):
             output.warn(warning)
+
+
+def _is_stream(path: str) -> bool:
+    return Path(path).is_fifo() or path.startswith("/dev/")
 
 
 def _split_label(argument: str) -> tuple[str | None, str]:

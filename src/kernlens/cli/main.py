@@ -2,7 +2,6 @@
 
 import gc
 import importlib
-import io
 import signal
 import sys
 from types import FrameType
@@ -43,16 +42,12 @@ class _Commands(click.Group):
                 formatter.write_dl([(f"{n:8}", c.get_short_help_str(68)) for n, c in commands if c])
 
     def invoke(self, ctx: click.Context) -> object:
-        # Click would report both of these with exit 1, which here means that a check failed.
         try:
             try:
                 return super().invoke(ctx)
             finally:
                 sys.stdout.flush()
-        except BrokenPipeError:
-            output.discard()
-            ctx.exit(0)
-        except KeyboardInterrupt:
+        except KeyboardInterrupt:  # click's own exit 1 would mean that a check failed
             output.note("Interrupted.")
             ctx.exit(128 + signal.SIGINT)
 
@@ -71,12 +66,13 @@ def cli() -> None:
 
 
 def main() -> NoReturn:
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="backslashreplace")
+    output.open_streams()
     # Profiles are many small objects with no cycles; the default walks them again and again.
     gc.set_threshold(200_000, 100, 100)
-    signal.signal(signal.SIGTERM, _interrupt)
+    for number in signal.Signals:
+        # Under nohup, SIGHUP stays ignored.
+        if number.name in ("SIGTERM", "SIGHUP") and signal.getsignal(number) == signal.SIG_DFL:
+            signal.signal(number, _interrupt)
     try:
         cli.main(prog_name="kernlens")
     except KernlensError as problem:

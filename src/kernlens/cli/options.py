@@ -8,7 +8,9 @@ from typing import Any, TypeAlias
 
 import click
 
+from kernlens.analysis.grouping import GROUPINGS, require_groupings
 from kernlens.analysis.selection import Selection
+from kernlens.analysis.summary import DEFAULT_GROUPING, SummaryOptions
 from kernlens.cli.inputs import Inputs
 from kernlens.registry import FORMAT_NAMES
 
@@ -113,6 +115,42 @@ baseline = click.option(
 
 top = click.option(
     "--top", type=click.IntRange(min=1), metavar="N", help="Only the N costliest rows."
+)
+
+
+def names(lists: tuple[str, ...]) -> tuple[str, ...]:
+    """Split the values of an option that takes a list, and can be repeated."""
+    return tuple(dict.fromkeys(" ".join(lists).replace(",", " ").split()))
+
+
+def _fields(ctx: click.Context, param: click.Parameter, lists: tuple[str, ...]) -> tuple[str, ...]:
+    fields = tuple(name.replace("-", "_") for name in names(lists))
+    if fields:  # now, and not after a long run
+        require_groupings(fields)
+    return fields
+
+
+by = click.option(
+    "--by",
+    metavar="FIELDS",
+    multiple=True,
+    callback=_fields,
+    help=f"Group by some of {', '.join(GROUPINGS)}.",
+)
+
+depth = click.option(
+    "--depth",
+    type=click.IntRange(min=0),
+    metavar="N",
+    help="Count layers deeper than N as the layer that holds them.",
+)
+
+grouping = bundle(
+    "grouping",
+    lambda by, depth, top: SummaryOptions(by or DEFAULT_GROUPING, top=top, depth=depth),
+    by=by,
+    depth=depth,
+    top=top,
 )
 
 output_format = click.option(

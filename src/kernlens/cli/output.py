@@ -1,17 +1,65 @@
 """Results go to standard output; progress and warnings go to standard error."""
 
+import io
 import os
+import shlex
 import shutil
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import TextIO
+from itertools import chain
+from typing import Any, TextIO
 
-from kernlens.render.document import Block, Paragraph, Span, Style
+from kernlens.render.document import Block, Code, Heading, Paragraph, Span, Style
 from kernlens.render.writers import data, markdown, terminal
 
 
-def emit(output_format: str, result: data.Tabular, document: Callable[[], Iterable[Block]]) -> None:
+class _Absorbing(io.RawIOBase):
+    """A stream on which some errors mean only that nobody is reading."""
+
+    def __init__(self, raw: Any, absorbed: type[OSError]) -> None:
+        self._raw, self._absorbed = raw, absorbed
+
+    def writable(self) -> bool:
+        return True
+
+    def fileno(self) -> int:
+        return int(self._raw.fileno())
+
+    def isatty(self) -> bool:
+        return bool(self._raw.isatty())
+
+    def write(self, data: Any) -> int | None:
+        try:
+            written: int | None = self._raw.write(data)
+        except self._absorbed:
+            return memoryview(data).nbytes
+        return written
+
+
+def open_streams() -> None:
+    """Keep a closed pipe, or a full standard error, from changing the work or the exit status."""
+    sys.stdout = _absorbing(sys.stdout, BrokenPipeError)
+    sys.stderr = _absorbing(sys.stderr, OSError)
+
+
+def _absorbing(stream: Any, absorbed: type[OSError]) -> TextIO:
+    if stream is None:  # closed, as by 2>&-
+        return open(os.devnull, "w", encoding="utf-8")  # noqa: PTH123
+    raw = _Absorbing(getattr(stream.buffer, "raw", stream.buffer), absorbed)
+    by_line = stream.line_buffering or stream.write_through
+    return io.TextIOWrapper(
+        io.BufferedWriter(raw), stream.encoding, "backslashreplace", line_buffering=by_line
+    )
+
+
+def emit(
+    output_format: str,
+    result: data.Tabular,
+    document: Callable[[], Iterable[Block]],
+    following: Iterable[Sequence[str]] = (),
+) -> None:
+    """`following` are the commands to run next, without `kernlens`. Only a table shows them."""
     if output_format == "json":
         data.write_json(result.to_dict(), sys.stdout)
     elif output_format == "csv":
@@ -19,7 +67,13 @@ def emit(output_format: str, result: data.Tabular, document: Callable[[], Iterab
     elif output_format == "markdown":
         write_lines(markdown.lines(document()))
     else:
-        write_lines(terminal.lines(document(), screen(sys.stdout)))
+        write_lines(terminal.lines(chain(document(), _next(following)), screen(sys.stdout)))
+
+
+def _next(commands: Iterable[Sequence[str]]) -> Iterator[Block]:
+    if lines := [f"  kernlens {shlex.join(words)}" for words in commands]:
+        yield Heading("Next")
+        yield Code(lines)
 
 
 def write_lines(lines: Iterable[str]) -> None:

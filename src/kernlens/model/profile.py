@@ -173,6 +173,8 @@ class Profile:
     """The input was cut short, so a lower total than another's proves nothing."""
     companions: list[Profile] = field(default_factory=list)
     """Other formats found in the same input. They may overlap this one, so they stay apart."""
+    path: str | None = None
+    """What names it in a later command; None if it came from a pipe or is not kept."""
 
     def __repr__(self) -> str:
         return (

@@ -1,4 +1,4 @@
-"""Putting a simulated profile's costs, a sampled one's, or both, beside the source."""
+"""Putting the costs of ops, of samples, or of a simulation beside the source."""
 
 import posixpath
 from collections import Counter
@@ -8,7 +8,9 @@ from functools import cache
 
 from kernlens.analysis import disagreement, simulated
 from kernlens.analysis.annotate.annotation import AnnotatedFunction, Annotation, Line, Listing
+from kernlens.analysis.annotate.ops import NO_LINE, NOT_SELECTED, by_source_file
 from kernlens.analysis.annotate.sources import SourceFile, Sources, SourceSearch, normal
+from kernlens.analysis.grouping import has_origins
 from kernlens.analysis.selection import Selection
 from kernlens.errors import KernlensError
 from kernlens.model.costs import Basis, Metric
@@ -34,7 +36,7 @@ class AnnotateOptions:
 
 
 @dataclass
-class _Tally:
+class _Gathered:
     function: Function
     members: set[Function] = field(default_factory=set)
     costs: Counter[Metric] = field(default_factory=Counter)
@@ -44,25 +46,27 @@ class _Tally:
 def annotate(profiles: Sequence[Profile], options: AnnotateOptions | None = None) -> Annotation:
     """Take one profile read with Detail.LINES, or a simulated and a sampled one."""
     options = options or AnnotateOptions()
-    profiles = _usable(profiles)
+    options.selection.require_match(*(p for main in profiles for p in (main, *main.companions)))
+    by_name = bool(options.functions or options.selection or options.search.files)
+    profiles = _usable(profiles, options.selection)
+    if profiles[0].metric.basis is Basis.TIMED:  # it has been selected from, op by op
+        options = replace(options, selection=Selection())
     totals = {metric: p.total(metric) for p in profiles for metric in p.metrics}
     shown, rank = _columns(profiles, options)
-    tallies = _tallies(profiles)
+    entries = _gather(profiles)
     users: dict[str, Counter[int]] = {}
-    for tally in tallies:
-        for file, lines in tally.files.items():
+    for entry in entries:
+        for file, lines in entry.files.items():
             users.setdefault(file, Counter()).update(lines.keys())
     last_lines = {file: max(numbers) for file, numbers in users.items()}
-    launches = [run for profile in profiles for run in profile.runs]
-    sources = Sources(options.search, last_lines, launches)
-    options.selection.require_match(*profiles)
-    asked = _asked_for(tallies, options)
+    runs = [run for profile in profiles for run in profile.runs]
+    sources = Sources(options.search, last_lines, runs)
+    asked = _asked_for(entries, options)
     if sources.named:
-        asked = [tally for tally in asked if sources.named.keys() & tally.files]
+        asked = [entry for entry in asked if sources.named.keys() & entry.files]
     if not asked:
         raise KernlensError("No function is in all that was asked for. Ask for less.")
-    asked.sort(key=lambda tally: (-tally.costs[rank], -tally.costs[profiles[0].metric]))
-    by_name = options.functions or options.selection or sources.named
+    asked.sort(key=lambda e: (e.function == NO_LINE, -e.costs[rank], -e.costs[profiles[0].metric]))
     default = 0 if by_name else DEFAULT_THRESHOLD
     least = (default if options.threshold is None else options.threshold) / 100
     # Beside a sampler, what is large in only one of the two is just what the user is after.
@@ -73,20 +77,29 @@ def annotate(profiles: Sequence[Profile], options: AnnotateOptions | None = None
     if len(profiles) > 1:
         both = result.side_by_side = disagreement.side_by_side(profiles[0], profiles[1])
         if by_name:
-            names = {tally.function.name for tally in asked}
+            names = {entry.function.name for entry in asked}
             both.functions = {name: c for name, c in both.functions.items() if name in names}
     return result
 
 
-def _usable(given: Sequence[Profile]) -> list[Profile]:
+def _usable(given: Sequence[Profile], selection: Selection) -> list[Profile]:
     """Return the profiles of functions, the simulated one first."""
     profiles = []
     for main in given:
-        parts = [p for p in (main, *main.companions) if p.metric.basis is not Basis.TIMED]
+        every = (main, *main.companions)
+        parts = [p for p in every if p.metric.basis is not Basis.TIMED]
+        # On a GPU the kernels' time is what a line costs; the host only launches them.
+        by_line = sorted(
+            (p for p in every if has_origins(p, "line")),
+            key=lambda p: not any(run.devices for run in p.runs),
+        )
+        if by_line and len(given) == 1:
+            return [by_source_file(by_line[0], selection)]
         if not parts:
             raise KernlensError(
                 f"{main.label} ({main.format}) times whole kernels and has no source lines. "
-                "Use `kernlens record --with cachegrind` or `--with perf`."
+                "Use `kernlens profile` on a PyTorch script, or `kernlens record` with "
+                "cachegrind or perf on a compiled program."
             )
         profiles += parts
     labels = " and ".join(profile.label for profile in profiles)
@@ -113,44 +126,45 @@ def _columns(profiles: list[Profile], options: AnnotateOptions) -> tuple[list[Me
     rank = recorded[options.sort] if options.sort else next(iter(shown), last.metric)
     if not shown:
         shown = [first.metric, *filter(None, [recorded.get("D1mr")])]
-    return list(dict.fromkeys([*shown, rank, *[last.metric] * (first is not last)])), rank
+    sampled = [] if first is last else [last.metric]
+    return list(dict.fromkeys([*shown, rank, *sampled])), rank
 
 
-def _tallies(profiles: list[Profile]) -> list[_Tally]:
-    tallies: dict[Hashable, _Tally] = {}
+def _gather(profiles: list[Profile]) -> list[_Gathered]:
+    entries: dict[Hashable, _Gathered] = {}
 
     @cache
-    def tally_of(function: Function) -> _Tally:
+    def entry_of(function: Function) -> _Gathered:
         key: Hashable = function.name, function.library, function.file
         named = function
         if len(profiles) > 1:
             key = disagreement.shared_name(function)
             named = replace(function, name=key)
-        tally = tallies.setdefault(key, _Tally(named))
-        tally.members.add(function)
-        return tally
+        entry = entries.setdefault(key, _Gathered(named))
+        entry.members.add(function)
+        return entry
 
     for profile in profiles:
         for metric in profile.metrics:
             for site, cost in profile.pooled(metric).items():
-                if isinstance(site, Function) and cost.total:
-                    tally_of(site).costs.update({metric: profile.per_run(cost.total)})
-        _add_lines(profile, tally_of)
-    return list(tallies.values())
+                if isinstance(site, Function) and cost.total and site != NOT_SELECTED:
+                    entry_of(site).costs.update({metric: profile.per_run(cost.total)})
+        _add_lines(profile, entry_of)
+    return list(entries.values())
 
 
-def _add_lines(profile: Profile, tally_of: Callable[[Function], _Tally]) -> None:
+def _add_lines(profile: Profile, entry_of: Callable[[Function], _Gathered]) -> None:
     sums: dict[tuple[Function, str], dict[int, Counter[Metric]]] = {}
     for run in profile.runs:
         for (function, file, number), costs in run.lines.items():
             if file and number > 0:
                 sums.setdefault((function, file), {}).setdefault(number, Counter()).update(costs)
-    earlier = {function: list(tally_of(function).files) for function, _ in sums}
+    earlier = {function: list(entry_of(function).files) for function, _ in sums}
     for (function, file), lines in sums.items():
         name = normal(file)
         if profile.metric.basis is Basis.SAMPLED:
             name = _counterpart(name, earlier[function])
-        into = tally_of(function).files.setdefault(name, {})
+        into = entry_of(function).files.setdefault(name, {})
         for number, costs in lines.items():
             means = {metric: profile.per_run(cost) for metric, cost in costs.items()}
             into.setdefault(number, Counter()).update(means)
@@ -162,43 +176,43 @@ def _counterpart(file: str, known: list[str]) -> str:
     return alike[0] if len(alike) == 1 else file
 
 
-def _asked_for(tallies: list[_Tally], options: AnnotateOptions) -> list[_Tally]:
-    selected = [t for t in tallies if any(map(options.selection.accepts, t.members))]
+def _asked_for(entries: list[_Gathered], options: AnnotateOptions) -> list[_Gathered]:
+    selected = [t for t in entries if any(map(options.selection.accepts, t.members))]
     if not options.functions:
         return selected
-    chosen: dict[int, _Tally] = {}
+    chosen: dict[int, _Gathered] = {}
     for name in options.functions:
         holders = [t for t in selected if any(name in f.name or name == f.id for f in t.members)]
         exact = [
-            tally
-            for tally in holders
-            if any(name in (f.name, f.id, plain_name(f.name)) for f in tally.members)
+            entry
+            for entry in holders
+            if any(name in (f.name, f.id, plain_name(f.name)) for f in entry.members)
         ]
         if not holders:
             raise KernlensError(
                 f"No function that ran has {name!r} in its name. If it was inlined, its lines are "
                 "under its caller: give its file as a SOURCE. `kernlens summary` lists the names."
             )
-        chosen |= {id(tally): tally for tally in exact or holders}
+        chosen |= {id(entry): entry for entry in exact or holders}
     return list(chosen.values())
 
 
 def _annotated(
-    tally: _Tally, sources: Sources, users: dict[str, Counter[int]], rank: Metric, context: int
+    entry: _Gathered, sources: Sources, users: dict[str, Counter[int]], rank: Metric, context: int
 ) -> AnnotatedFunction:
-    files = [file for file in tally.files if not sources.named or file in sources.named]
-    unplaced, unlisted = tally.costs.copy(), Counter[Metric]()
-    for file, lines in tally.files.items():
+    files = [file for file in entry.files if not sources.named or file in sources.named]
+    unplaced, unlisted = entry.costs.copy(), Counter[Metric]()
+    for file, lines in entry.files.items():
         for costs in lines.values():
             unplaced.subtract(costs)
             if file not in files:
                 unlisted.update(costs)
-    files.sort(key=lambda file: -sum(costs[rank] for costs in tally.files[file].values()))
+    files.sort(key=lambda file: -sum(costs[rank] for costs in entry.files[file].values()))
     return AnnotatedFunction(
-        tally.function,
-        tally.costs,
-        [_listing(sources.get(file), tally.files[file], users[file], context) for file in files],
-        {m: cost for m, cost in unplaced.items() if abs(cost) > _noise(tally.costs[m])},
+        entry.function,
+        entry.costs,
+        [_listing(sources.get(file), entry.files[file], users[file], context) for file in files],
+        {m: cost for m, cost in unplaced.items() if abs(cost) > _noise(entry.costs[m])},
         unlisted,
     )
 

@@ -90,14 +90,16 @@ def command(
     top: int | None,
     output_format: str,
 ) -> None:
-    """Show the cost beside each source line, hottest function first.
+    """Show the cost beside each source line, the costliest first.
 
-    Takes INPUT [SOURCE]... The INPUT is from Cachegrind, Callgrind or perf; give a simulated and
-    a sampled one to see counts beside real time. A SOURCE is a source file: only its lines are
-    shown, and it stands in for the recorded file of that name.
+    Takes INPUT [SOURCE]... The INPUT is from `profile`, a PyTorch trace with stacks, Cachegrind,
+    Callgrind or perf; give a simulated and a sampled one to see counts beside real time. A SOURCE
+    is a source file: only its lines are shown, and it stands in for the recorded file of that name.
 
     \b
     Example:
+      kernlens profile -o run -- python infer.py
+      kernlens annotate run
       kernlens record --with cachegrind -o sim -- ./cnn 5
       kernlens annotate sim --function matvec --show Ir,D1mr,Bcm
       kernlens annotate cachegrind.out.1234 perf-recording src/cnn.c
@@ -114,7 +116,7 @@ def command(
             "or - for standard input."
         )
     search = replace(search, files=tuple(map(Path, sources)))
-    show = tuple(" ".join(events).replace(",", " ").split())
+    show = options.names(events)
     chosen = AnnotateOptions(search, context, functions, selection, show, sort, top, threshold)
     result = annotate(inputs.load(Detail.LINES), chosen)
     if output_format == "table":

@@ -1,10 +1,11 @@
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from itertools import chain
 
 import click
 
 from kernlens.analysis.selection import Selection
-from kernlens.analysis.summary import DEFAULT_GROUPING, GROUPINGS, SummaryOptions, summarize
+from kernlens.analysis.summary import SummaryOptions, summarize
 from kernlens.cli import options, output
 from kernlens.cli.inputs import Inputs
 from kernlens.model.profile import Profile
@@ -14,14 +15,8 @@ from kernlens.render.views.summary import blocks
 
 @click.command("summary")
 @options.inputs
-@click.option(
-    "--by",
-    metavar="FIELDS",
-    multiple=True,
-    help=f"Group by some of {', '.join(GROUPINGS)}. [default: op,prop_kind]",
-)
+@options.grouping
 @options.selection
-@options.top
 @click.option("--show", "events", metavar="EVENTS", multiple=True, help="Events to show: Bc,Bcm.")
 @click.option("--sort", metavar="EVENT", help="Rank by this event or metric.")
 @click.option(
@@ -33,9 +28,8 @@ from kernlens.render.views.summary import blocks
 @options.output_format
 def command(
     inputs: Inputs,
-    by: tuple[str, ...],
+    grouping: SummaryOptions,
     selection: Selection,
-    top: int | None,
     events: tuple[str, ...],
     sort: str | None,
     threshold: float | None,
@@ -48,12 +42,13 @@ def command(
 
     \b
     Example:
+      kernlens summary runs/new --by layer,op --depth 3
       kernlens summary run.log --by kernel --top 10
       kernlens summary -f new:new.log -f old:old.log
       ONEDNN_VERBOSE=1 python -u x.py | kernlens summary -d 'END OF WARMUP'
     """
-    fields = tuple(name.replace("-", "_") for name in _names(by)) or DEFAULT_GROUPING
-    chosen = SummaryOptions(fields, selection, top, _names(events), sort, threshold)
+    shown = options.names(events)
+    chosen = replace(grouping, selection=selection, show=shown, sort=sort, threshold=threshold)
     show(inputs.load(), output_format, chosen)
 
 
@@ -65,7 +60,3 @@ def show(
 ) -> None:
     summary = summarize(profiles, chosen)
     output.emit(output_format, summary, lambda: chain(opening, blocks(summary)))
-
-
-def _names(lists: tuple[str, ...]) -> tuple[str, ...]:
-    return tuple(dict.fromkeys(" ".join(lists).replace(",", " ").split()))

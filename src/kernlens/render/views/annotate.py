@@ -13,11 +13,12 @@ from kernlens.analysis.annotate.annotation import (
     Line,
     Listing,
 )
+from kernlens.analysis.annotate.ops import NO_LINE
 from kernlens.analysis.simulated import meaning
 from kernlens.model.costs import Basis, Metric
 from kernlens.model.profile import Profile
 from kernlens.render.document import Block, Code, Heading, Paragraph, Span, Style
-from kernlens.render.views import simulated
+from kernlens.render.views import describe, simulated
 from kernlens.render.writers import terminal
 from kernlens.units import amount, count, counted, percent
 
@@ -81,6 +82,11 @@ def _parts(
 def _opening(profile: Profile) -> Paragraph:
     if profile.metric.basis is Basis.SIMULATED:
         return simulated.opening(profile)
+    if profile.metric.basis is Basis.TIMED:
+        title, *_ = describe.timed_profile(profile).lines
+        return Paragraph(
+            [title, "An op's time stands on the innermost line outside the framework."]
+        )
     total = _figure(profile.metric, profile.total(profile.metric))
     title = f"{profile.label} ({profile.format}, sampled): {total} {profile.metric.unit}"
     note = "A sample can land a line or two after the instruction that was slow."
@@ -90,7 +96,8 @@ def _opening(profile: Profile) -> Paragraph:
 
 
 def _legend(annotation: Annotation, metric: Metric) -> str:
-    words = "real CPU time" if metric.unit == "ms" else meaning(metric.name)
+    time = "time" if metric.basis is Basis.TIMED else "real CPU time"
+    words = time if metric.unit == "ms" else meaning(metric.name)
     total = _figure(metric, annotation.totals[metric])
     return f"{_title(metric)}: {words or metric.unit} ({metric.basis}), {total} in all"
 
@@ -115,6 +122,8 @@ def _about(annotation: Annotation, entry: AnnotatedFunction) -> Iterator[str | S
     both, name = annotation.side_by_side, entry.function.name
     if both and name in both.pooled:
         yield f"{both.pooled[name]} functions of this name, added up."
+    if entry.function == NO_LINE:
+        return
     if not entry.listings:
         where = f" in {entry.function.library}" if entry.function.library else ""
         yield Span(f"No source lines{where}: JIT code, or built without -g.", "dim")
@@ -190,7 +199,7 @@ def _folded(code: list[Span], room: int) -> list[list[Span]]:
         end = start + len(words)
         runs = groupby(range(start, end), key=styles.__getitem__)
         spans = (Span("".join(text[at] for at in run), style) for style, run in runs)
-        lines.append([Span(indent + "  " * bool(lines)), *spans])
+        lines.append([Span(indent + ("  " if lines else "")), *spans])
     return lines or [code]
 
 

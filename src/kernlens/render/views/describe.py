@@ -1,8 +1,9 @@
 """The words for a kernel and for a profile, the same in every table."""
 
 from collections.abc import Iterator
+from typing import Any
 
-from kernlens.analysis.summary import mean_of
+from kernlens.analysis.summary import mean_of, steps_of
 from kernlens.model.costs import CREATE_TIME
 from kernlens.model.profile import Profile
 from kernlens.model.sites import Kernel
@@ -38,10 +39,33 @@ def kernel_details(kernel: Kernel) -> list[str]:
 def timed_profile(profile: Profile) -> Paragraph:
     """Return the opening lines for a profile of timed kernels."""
     total = f"{counted(profile.calls or 0, 'call')}, {amount(profile.total_ms)} ms"
+    if steps := steps_of(profile):
+        total = f"{amount(profile.total_ms)} ms a step, {counted(profile.calls or 0, 'call')}"
     if len(profile.runs) > 1:
         total += f" (mean of {len(profile.runs)} launches)"
     title = Span(f"{profile.label} ({profile.format}): {total}", "bold")
-    return Paragraph([title, *(Span(line, "dim") for line in _about(profile))])
+    about = (Span(line, "dim") for line in _about(profile))
+    return Paragraph([title, *(_steps(steps) if steps else ()), *about])
+
+
+def _steps(steps: dict[str, Any]) -> Iterator[str | Span]:
+    if steps["cold"]:
+        yield Span(
+            "This is one cold step, with its start-up costs. Call the model in a loop to see "
+            "a warm one.",
+            "warn",
+        )
+    else:
+        tail = f"; p95 {amount(steps['p95_ms'])} ms" if steps["p95_ms"] else ""
+        count = counted(steps["count"], "step")
+        yield f"Median of {count} after {steps['warmup']} of warm-up{tail}."
+    sentences = []
+    if steps["in_ops"] is not None:
+        sentences.append(f"{percent(steps['in_ops'])} of it is in ops.")
+    if (overhead := steps["tracing_overhead"]) is not None:
+        sentences.append(f"Traced steps took {overhead:+.0%}, and are not in the median.")
+    if sentences:
+        yield " ".join(sentences)
 
 
 def _about(profile: Profile) -> Iterator[str]:
@@ -62,7 +86,7 @@ def _about(profile: Profile) -> Iterator[str]:
             f"Creation, not in the total: {counted(profile.per_run(count), 'time')}, "
             f"{amount(profile.total(CREATE_TIME))} ms"
         )
-    if wall_ms := mean_of(profile, "wall_ms"):
+    if not run.steps and (wall_ms := mean_of(profile, "wall_ms")):
         share = (profile.total_ms or 0) / wall_ms
         overlap = " (calls overlap)" if share > 1 else ""
         yield f"The calls explain {percent(share)} of {amount(wall_ms)} ms of wall time{overlap}"

@@ -1,15 +1,25 @@
 """A summary as a document."""
 
 from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import replace
 
-from kernlens.analysis.summary import ProfileSummary, Summary, SummaryOptions, SummaryRow
+from kernlens.analysis.grouping import has_origins
+from kernlens.analysis.summary import (
+    DEFAULT_GROUPING,
+    ProfileSummary,
+    Summary,
+    SummaryOptions,
+    SummaryRow,
+)
 from kernlens.model.costs import Basis
+from kernlens.model.origins import ORIGIN_FIELDS
 from kernlens.model.sites import Kernel
 from kernlens.render.document import Bar, Block, Cell, Column, Heading, Paragraph, Row, Span, Table
 from kernlens.render.views import describe
 from kernlens.units import amount, count, counted, percent
 
 DEFAULT_ROWS = 30
+_OVERVIEW_ROWS = 6
 
 
 def blocks(summary: Summary) -> Iterator[Block]:
@@ -50,10 +60,18 @@ def _timed(parts: list[ProfileSummary], options: SummaryOptions) -> Iterator[Blo
     for part in parts:
         yield describe.timed_profile(part.profile)
         if part.companion:
-            yield Paragraph(["Found in the same input. It can overlap the rest, so it is apart."])
+            yield Paragraph([_overlap(part)])
     if options.selection:
         yield Paragraph([f"{options.selection} selects:", *map(_selected, parts)])
-    yield _table(parts, options)
+    first = parts[0]
+    if len(parts) > 1 or options.by != DEFAULT_GROUPING:
+        yield _table(parts, options)
+    elif first.companion and has_origins(first.profile, "host_op") and first.profile.runs[0].steps:
+        yield _table(*_regrouped(first, ("host_op", "op", "impl"), _OVERVIEW_ROWS))
+    elif has_origins(first.profile, "layer"):
+        yield from _overview(first)
+    else:
+        yield _table(parts, options)
     for part in parts:
         if partitions := part.partitions():
             whose = f" of {part.profile.label}" if len(parts) > 1 else ""
@@ -61,6 +79,34 @@ def _timed(parts: list[ProfileSummary], options: SummaryOptions) -> Iterator[Blo
             by_kernel = SummaryOptions(by=("kernel",), top=options.top)
             whole = ProfileSummary(part.profile, by_kernel, part.profile.metric, partitions, {})
             yield _table([whole], by_kernel)
+
+
+def _overlap(part: ProfileSummary) -> str:
+    if has_origins(part.profile, "host_op"):
+        return "The ops above asked for this work, so it is not added to them."
+    return "Found in the same input. It can overlap the rest, so it is apart."
+
+
+def _overview(part: ProfileSummary) -> Iterator[Block]:
+    """The layers, then the costliest ops with their shapes."""
+    from kernlens.analysis.layers import layer_tree
+    from kernlens.render.views import layers
+
+    options = part.options
+    tree = layer_tree(part.profile, options.selection, options.depth)
+    # To ask for a depth is to ask for every layer down to it.
+    most = options.top or (layers.DEFAULT_ROWS if options.depth is None else None)
+    yield from layers.blocks(tree, part.whole, most)
+    yield _table(*_regrouped(part, ("kernel",), _OVERVIEW_ROWS))
+
+
+def _regrouped(
+    part: ProfileSummary, by: tuple[str, ...], rows: int
+) -> tuple[list[ProfileSummary], SummaryOptions]:
+    options = replace(part.options, by=by)
+    if options.top is None and options.threshold is None:
+        options = replace(options, top=rows)
+    return [part.regrouped(options)], options
 
 
 def _selected(part: ProfileSummary) -> str:
@@ -73,13 +119,14 @@ def _table(parts: list[ProfileSummary], options: SummaryOptions) -> Table:
     single = "kernel" in options.by
     groups = _groups(parts)
     # A shape is as wide as the table, so it goes under its row unless it is all there is.
-    names = ["id", "op"] if single else [n for n in options.by if n != "shape"] or ["shape"]
+    names = [name for name in options.by if name not in ("shape", "kernel")]
+    names = list(dict.fromkeys(["id", *names, "op"])) if single else names or ["shape"]
     rows = [row for group in groups for _, row in group if not row.others]
     names = [name for name in names if any(_label(row, name) for row in rows)] or names[:1]
     labelled = len(parts) > 1
     columns = [
         *(Column(name.replace("_", " "), "label" if name == "id" else "text") for name in names),
-        *[Column("label", "text")] * labelled,
+        *([Column("label", "text")] if labelled else []),
         *(Column(title, "number") for title in ("calls", _unit(parts[0]), "share")),
         Column("rate", "number") if single else Column("", "bar"),
     ]
@@ -91,7 +138,8 @@ def _table(parts: list[ProfileSummary], options: SummaryOptions) -> Table:
             cells: list[Cell] = [_label(row, name) if index == 0 else "" for name in names]
             if row.others:
                 cells = [Span(counted(row.others, "other"), "dim"), *[""] * (len(names) - 1)]
-            cells += [part.profile.label] * labelled
+            if labelled:
+                cells.append(part.profile.label)
             cells += [count(row.count), amount(total), percent(part.share(row))]
             cells.append(_rate(part, row) if single else Bar(total / longest if longest else 0))
             lines.append(Row(cells, _details(row, names) if index == len(group) - 1 else ()))
@@ -148,7 +196,9 @@ def _unit(part: ProfileSummary) -> str:
 def _label(row: SummaryRow, name: str) -> str:
     if name == "id":
         return row.site.id if row.site else ""
-    value = row.fields.get(name)
+    value = row.value(name)
+    if name in ORIGIN_FIELDS and not value:
+        return "(model)" if value == "" else "(none)"
     return describe.prop_kind(value) if name == "prop_kind" else value or ""
 
 

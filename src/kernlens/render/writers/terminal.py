@@ -99,9 +99,9 @@ def _fold(text: str, width: int) -> list[str]:
 
 def _table(table: Table, screen: Screen) -> Iterator[str]:
     titles: list[Cell] = [Span(column.title, "bold") for column in table.columns]
-    grid = [[_harmless_cell(cell) for cell in row.cells] for row in table.rows]
+    grid = [[_printable_cell(cell) for cell in row.cells] for row in table.rows]
     widths = _column_widths(table, grid, screen.width)
-    yield from _row(table, [_harmless_cell(title) for title in titles], widths, screen)
+    yield from _row(table, [_printable_cell(title) for title in titles], widths, screen)
     for row, cells in zip(table.rows, grid, strict=True):
         yield from _row(table, cells, widths, screen)
         for detail in row.details:
@@ -110,7 +110,7 @@ def _table(table: Table, screen: Screen) -> Iterator[str]:
         yield from (_GAP + printable(line) for line in row.verbatim)
 
 
-def _harmless_cell(cell: Cell) -> Span | Bar:
+def _printable_cell(cell: Cell) -> Span | Bar:
     if isinstance(cell, str):
         return Span(printable(cell))
     return cell if isinstance(cell, Bar) else Span(printable(cell.text), cell.style)
