@@ -8,14 +8,14 @@ demo: .venv/installed
 	$(BIN)/kernlens compare examples/resnet-old.log examples/resnet-new.log -d 'END OF WARMUP' --top 3
 
 test: lint system-tools
-	$(BIN)/pytest --numprocesses auto --dist worksteal --quiet
+	$(BIN)/pytest --numprocesses auto --dist loadfile --quiet $(PYTEST_FLAGS)
 
 # pip can't pick the lowest versions, so each `>=` of the run-time dependencies becomes a pin.
 test-oldest: system-tools
 	$(PYTHON) -m venv --clear .venv-oldest
 	grep -oE '"[a-z][a-z0-9._-]*>=[0-9.]+' pyproject.toml | tr -d '"' | sed 's/>=/==/' > .venv-oldest/pins.txt
 	.venv-oldest/bin/python -m pip install --quiet --constraint .venv-oldest/pins.txt --editable '.[test]'
-	.venv-oldest/bin/pytest --numprocesses auto --dist worksteal --quiet
+	.venv-oldest/bin/pytest --numprocesses auto --dist loadfile --quiet
 
 lint: .venv/installed-for-tests
 	$(BIN)/ruff check .

@@ -20,6 +20,37 @@ settings.register_profile(
 )
 settings.load_profile("quick")
 
+# With --fail-on-skip, these are the only reasons to skip, each by some of its words.
+ALLOWED_SKIPS = {
+    "BENCHDNN": "no package ships benchdnn",
+    "../shared": "the outside test sets are no part of a clone",
+    "empty parameter set": "a folder of kept inputs can be empty",
+    "needs root": "only root can become another user",
+    "no other user": "the clone can be in a private folder",
+}
+
+
+def pytest_addoption(parser):
+    parser.addoption("--fail-on-skip", action="store_true", help="a missing tool is a failure")
+
+
+def fail_if_skipped(report, config):
+    if report.skipped and config.getoption("--fail-on-skip"):
+        reason = str(report.longrepr[-1])
+        if not any(words in reason for words in ALLOWED_SKIPS):
+            report.outcome, report.longrepr = "failed", f"This test may not be skipped. {reason}"
+    return report
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    return fail_if_skipped((yield), item.config)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report(collector):
+    return fail_if_skipped((yield), collector.config)
+
 
 @dataclass
 class Run:

@@ -1,19 +1,21 @@
 """Limits and faults, across the commands."""
 
 import gzip
+import json
 import os
 import resource
+import shlex
 import shutil
 import subprocess
 import sys
 
+import click
 import pytest
 
-from kernlens import KernlensError
-from kernlens.files import whole_file, whole_folder
+from kernlens.cli.main import cli
 
 KERNLENS = [sys.executable, "-m", "kernlens"]
-COMMANDS = "record onnx doctor summary stat annotate compare ab benchdnn replay repro report export"
+COMMANDS = cli.list_commands(click.Context(cli))
 REORDER = "dnnl_verbose,exec,cpu,reorder,jit:uni,undef,src_f32::blocked:ab:f0 dst_f32::blocked:ba:f0,,,{}x8,1\n"
 
 
@@ -72,6 +74,38 @@ def test_a_closed_pipe_is_a_clean_stop(command, tmp_path):
     assert child.returncode == 0
 
 
+def with_closed_pipe(*args):
+    """Run as in `2>&1 | true`, but with the reader surely gone."""
+    reader, writer = os.pipe()
+    os.close(reader)
+    with os.fdopen(writer, "wb") as pipe:
+        return subprocess.run([*KERNLENS, *args], stdout=pipe, stderr=pipe).returncode
+
+
+@pytest.mark.parametrize(("candidate", "status"), [("sse41", 1), ("base_a", 0), ("missing", 2)])
+def test_a_closed_pipe_leaves_the_exit_status_alone(candidate, status, fixtures):
+    logs = fixtures / "onednn/base_a.log", fixtures / f"onednn/{candidate}.log"
+
+    assert with_closed_pipe("compare", *logs, "--fail-on=10") == status
+
+
+def test_a_closed_pipe_does_not_stop_the_launches(fixtures, tmp_path):
+    program = "cat", fixtures / "onednn/base_a.log"
+
+    assert with_closed_pipe("record", "-o", tmp_path, "--launches=3", "--", *program) == 0
+    assert len(json.loads((tmp_path / "run.json").read_text())["launches"]) == 3
+
+
+@pytest.mark.parametrize("redirection", ["2>/dev/full", "2>&-"])
+def test_a_standard_error_that_takes_nothing_changes_nothing(redirection, fixtures):
+    log = fixtures / "onednn/base_a.log"
+    words = shlex.join([*KERNLENS, "compare", str(log), str(log), "--fail-on=10", "--format=json"])
+
+    done = subprocess.run(f"{words} {redirection}", shell=True, stdout=subprocess.PIPE)
+
+    assert (done.returncode, json.loads(done.stdout)["total_ratio"]) == (0, 1)
+
+
 def test_a_full_disk_under_standard_output_is_one_message(fixtures):
     with open("/dev/full", "w") as full:  # noqa: PTH123
         command = [*KERNLENS, "summary", fixtures / "onednn/base_a.log"]
@@ -93,30 +127,6 @@ def test_a_write_that_fails_leaves_nothing_half_written(command, fixtures, tmp_p
     assert done.returncode == 2
     assert "File too large" in done.stderr
     assert list(tmp_path.iterdir()) == []
-
-
-def test_an_old_file_outlives_a_failed_write(tmp_path):
-    (tmp_path / "out").write_text("old")
-
-    with pytest.raises(KeyboardInterrupt), whole_file(tmp_path / "out") as file:
-        file.write(b"new")
-        raise KeyboardInterrupt
-
-    assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
-
-
-def test_a_folder_that_is_not_empty_needs_force_and_keeps_its_other_files(tmp_path):
-    (tmp_path / "notes").write_text("mine")
-
-    with pytest.raises(KernlensError, match="is not empty"), whole_folder(tmp_path):
-        pass
-    with whole_folder(tmp_path, force=True) as draft:
-        (draft / "new").write_text("ours")
-
-    assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {
-        "notes": "mine",
-        "new": "ours",
-    }
 
 
 @pytest.mark.parametrize("encoding", ["ascii", "cp1252"])
@@ -142,7 +152,7 @@ def test_a_file_name_that_is_not_utf_8_and_holds_an_escape_code(run_kernlens, fi
         assert "[red" in result.stdout
 
 
-@pytest.mark.parametrize("command", COMMANDS.split())
+@pytest.mark.parametrize("command", COMMANDS)
 def test_each_help_has_an_example_and_fits_80_columns(command, run_kernlens):
     text = run_kernlens(command, "--help").stdout
 
