@@ -15,10 +15,11 @@ from kernlens.errors import KernlensError
 from kernlens.model.costs import Basis, Metric
 from kernlens.model.origins import ORIGIN_FIELDS
 from kernlens.model.profile import Profile
-from kernlens.model.sites import Function
+from kernlens.model.sites import Function, Kernel
 
 if TYPE_CHECKING:
     from kernlens.analysis.findings import Finding
+    from kernlens.machine import Peak
 
 __all__ = ["OTHERS", "ProfileSummary", "Summary", "SummaryOptions", "SummaryRow", "summarize"]
 
@@ -75,6 +76,25 @@ class ProfileSummary:
     @property
     def count(self) -> float:
         return sum(row.count for row in self.all_rows)
+
+    def share_of_peak(self, row: SummaryRow) -> float | None:
+        """For arithmetic that was recorded on this machine: the roofline's time over its own."""
+        kernel, ms = row.site, row.totals[self.profile.metric]
+        if not (isinstance(kernel, Kernel) and kernel.flops and ms > 0 and self._peak):
+            return None
+        if kernel.device not in (None, "cpu", "CPUExecutionProvider"):
+            return None
+        threads = self.profile.runs[0].threads
+        least = self._peak.roofline(kernel.flops, kernel.bytes_moved, kernel.dtype, threads)
+        return least and least.ms * row.count / ms
+
+    @cached_property
+    def _peak(self) -> Peak | None:
+        if (identity := self.profile.runs[0].machine) is None:
+            return None
+        from kernlens.machine import peak
+
+        return peak(identity)
 
     def regrouped(self, options: SummaryOptions) -> ProfileSummary:
         return _summarize(self.profile, options, self.companion)
@@ -164,6 +184,7 @@ class ProfileSummary:
             data["device_ms"] = row.device_ms
             data["node"] = getattr(row.site, "node", None)
             data["gflop_per_s"], data["gb_per_s"] = row.rate(self.profile.metric)
+            data["share_of_peak"] = self.share_of_peak(row)
         return data
 
 

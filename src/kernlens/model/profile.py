@@ -76,6 +76,8 @@ class Run:
     command: str | None = None
     interpreter: str | None = None
     """The Python that ran the model. A recording may come from a stranger."""
+    machine: str | None = None
+    """The `machine.identity()` of where it was recorded."""
     side_files: dict[str, list[Path]] = field(default_factory=dict)
     """For a launch of a recording: its other files, by role."""
     version: str | None = None

@@ -130,6 +130,8 @@ def _table(parts: list[ProfileSummary], options: SummaryOptions) -> Table:
         *(Column(title, "number") for title in ("calls", _unit(parts[0]), "share")),
         Column("rate", "number") if single else Column("", "bar"),
     ]
+    if peaked := any(part.share_of_peak(row) for group in groups for part, row in group):
+        columns.append(Column("of peak", "number"))
     longest = max(map(_weight, groups), default=0)
     lines = []
     for group in groups:
@@ -142,6 +144,8 @@ def _table(parts: list[ProfileSummary], options: SummaryOptions) -> Table:
                 cells.append(part.profile.label)
             cells += [count(row.count), amount(total), percent(part.share(row))]
             cells.append(_rate(part, row) if single else Bar(total / longest if longest else 0))
+            if peaked:
+                cells.append(f"{share:.0%}" if (share := part.share_of_peak(row)) else "")
             lines.append(Row(cells, _details(row, names) if index == len(group) - 1 else ()))
     return Table(columns, lines)
 
