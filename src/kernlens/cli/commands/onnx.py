@@ -145,15 +145,16 @@ def command(
 
 def _read(recording: Path, label: str, request: Request, kept: bool) -> Profile:
     """Read it as `summary` would, but let no message name a file that is about to be deleted."""
-
-    def reworded(message: str) -> str:
-        files = re.escape(str(recording)) + r"[\w./\\-]*"
-        return message if kept else re.sub(files, lambda _: label, message)
+    from kernlens.experiments.arms import rename_files
 
     try:
         profile = load([str(recording)], label, request)
     except KernlensError as error:
-        raise KernlensError(reworded(str(error))) from error
+        place, _, cause = str(error).partition(": ")
+        if kept or not Path(place).is_relative_to(recording):
+            raise
+        raise KernlensError(f"{label}: {cause}") from error
     if not kept:
-        profile.caveats = [c._replace(place=c.place and label) for c in profile.caveats]
+        profile.path = None
+        rename_files(profile, recording, label)
     return profile
