@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 import kernlens
 from kernlens.analysis.findings import find
-from kernlens.analysis.findings.survey import above_fastest, without_slowest
+from kernlens.analysis.findings.spikes import above_fastest, without_slowest
 from kernlens.model.costs import EXEC_TIME, Spread
 from kernlens.model.profile import Profile, Run
 from kernlens.model.sites import Kernel

@@ -1,60 +1,47 @@
-"""Known causes of slowness that a profile gives evidence for. A healthy one gets none."""
+"""Known causes of slowness that a profile gives evidence for. A healthy one gets none.
 
-import gc
-from collections.abc import Iterator
+A module of rules has `RULES`, a dict from a finding's id to its rule. A library's module is named
+by its row in the registry, and a rule there replaces the general rule of the same id.
+"""
 
-from kernlens.analysis.findings import hardware, kernels, timing
+from kernlens import registry
+from kernlens.analysis.findings import reference, reorders, timing
 from kernlens.analysis.findings.finding import Finding
-from kernlens.analysis.findings.survey import Survey
+from kernlens.analysis.findings.run_costs import Rule, RunCosts
 from kernlens.model.costs import EXEC_TIME
-from kernlens.model.profile import Profile, Run
+from kernlens.model.profile import Profile
 
 __all__ = ["Finding", "find"]
+
+_GENERAL = reference.RULES | reorders.RULES | timing.RULES
 
 
 def find(profile: Profile) -> list[Finding]:
     """Return the findings that hold in most launches, the most time at stake first."""
     if profile.metric != EXEC_TIME:
         return []
+    format = registry.format_named(profile.format)
+    rules = _rules(profile, format)
     # Launches differ in speed, so pooling their calls would make steady kernels look unstable.
     by_id: dict[str, list[Finding]] = {}
     for run in profile.runs:
-        for finding in _in_launch(profile.format, run):
-            by_id.setdefault(finding.id, []).append(finding)
+        costs = RunCosts(format, run)
+        if costs.total > 0:
+            for finding in filter(None, (rule(costs) for rule in rules.values())):
+                by_id.setdefault(finding.id, []).append(finding)
     launches = len(profile.runs)
     common = [_typical(found, launches) for found in by_id.values() if 2 * len(found) > launches]
     return sorted(common, key=lambda finding: finding.cost_ms, reverse=True)
 
 
-def _in_launch(format: str, run: Run) -> list[Finding]:
-    # The rules make a tuple for each kernel, and no cycle. That many would set off a search for
-    # cycles through the whole profile, which takes as long as the rules do.
-    collecting = gc.isenabled()
-    gc.disable()
-    try:
-        return list(filter(None, _apply_rules(Survey(format, run))))
-    finally:
-        if collecting:
-            gc.enable()
-
-
-def _apply_rules(survey: Survey) -> Iterator[Finding | None]:
-    if survey.total <= 0:
-        return
-    yield kernels.reference_fallback(survey)
-    waiting = hardware.waiting_for_threads(survey)
-    yield hardware.thread_count(survey, waiting)
-    yield kernels.reorder_overhead(survey, explained=waiting)
-    yield hardware.isa_limit(survey)
-    yield hardware.emulated_dtype(survey)
-    yield timing.cold_start(survey)
-    yield timing.unstable_timing(survey)
-    if survey.run.cache_misses:
-        from kernlens.analysis.findings import creation
-
-        misses = creation.Misses(survey)
-        yield creation.creation_overhead(survey, misses)
-        yield creation.shape_churn(survey, misses)
+def _rules(profile: Profile, format: registry.Format) -> dict[str, Rule]:
+    rules = dict(_GENERAL)
+    library = registry.library_named(format.library)
+    if library and library.findings:
+        rules |= registry.module(library.findings).RULES
+    if any(run.devices for run in profile.runs):
+        rules |= registry.module("analysis.devices.findings").RULES
+    return rules
 
 
 def _typical(found: list[Finding], launches: int) -> Finding:

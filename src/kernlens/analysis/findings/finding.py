@@ -4,16 +4,33 @@ from typing import Any, NamedTuple
 class Finding(NamedTuple):
     id: str
     cost_ms: float
-    """The time at stake in one launch: the most that a cure could save."""
+    """The time at stake in one launch, or in one step: the most that a cure could save."""
     evidence: str
     cause: str
     advice: str
     kernels: tuple[str, ...]
     """The ids of the kernels most affected, worst first."""
+    layers: tuple[str, ...] = ()
+    """Likewise their layers, where the input has them. The model itself is ""."""
+    lines: tuple[str, ...] = ()
+    """Likewise their source lines, as `infer.py:42`."""
+    remedy: str | None = None
+    """The id of the remedy with which `tune` would test the advice."""
+
+    @property
+    def place(self) -> str:
+        """A sentence that says where to look; empty if the input doesn't say."""
+        layers = [layer or "the model itself" for layer in self.layers]
+        parts = [
+            f"{word} {', '.join(names)}"
+            for word, names in (("in", layers), ("at", self.lines))
+            if names
+        ]
+        return f"Look {'; '.join(parts)}." if parts else ""
 
     @property
     def message(self) -> str:
-        return f"{self.evidence} {self.cause} {self.advice}"
+        return " ".join(filter(None, (self.evidence, self.place, self.cause, self.advice)))
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -21,4 +38,7 @@ class Finding(NamedTuple):
             "message": self.message,
             "cost_ms": self.cost_ms,
             "kernels": list(self.kernels),
+            "layers": list(self.layers),
+            "lines": list(self.lines),
+            "remedy": self.remedy,
         }

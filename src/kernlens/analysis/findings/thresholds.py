@@ -16,18 +16,21 @@ REORDERS_PER_USE = 0.5
 # A kernel under this share may be part of loading, so its call count says nothing of the steps.
 STEP_KERNEL_SHARE = 0.01
 
+# In a single pass: how many layers have their weights reordered, each at what part of its own time.
+ONE_PASS_LAYERS = 2
+ONE_PASS_FACTOR = 0.5
+
+GEMM_CONVOLUTION_SHARE = 0.25
+
 THREADS_SHARE = 0.25
-MANY_THREADS = 8
 # What one modest core does in a millisecond: 20 GFLOP/s, 5 GB/s.
 CORE_FLOPS_PER_MS = 20e6
 CORE_BYTES_PER_MS = 5e6
 SMALL_WORK_MS = 1.0
-# Waking a healthy thread pool takes tens of microseconds.
-STALLED_CALL_MS = 0.5
-STALLED_FACTOR = 10
-# On fewer threads than this, a kernel that is merely inefficient is the likelier cause.
-VERY_MANY_THREADS = 32
-STALLED_FACTOR_ON_FEWER = 50
+# Waking a healthy thread pool takes tens of microseconds. Each row is a number of threads, and from
+# there on, how many times slower than one core and how many ms a stalled call is. On fewer threads
+# a kernel that is merely inefficient is the likelier cause. The last row is for an unknown number.
+STALLED = ((32, 10, 0.5), (8, 50, 0.5), (0, 200, 1.0))
 # One thread is often deliberate, so only calls that more cores would surely speed up count.
 # Each pair is the operations and the milliseconds of a call: a long one needs less work.
 HEAVY_CALLS = ((1e9, 10.0), (1e8, 25.0))

@@ -8,9 +8,9 @@ from itertools import chain
 from operator import itemgetter
 from typing import cast
 
-from kernlens.analysis.findings import thresholds, words
+from kernlens.analysis.findings import thresholds, wording
 from kernlens.analysis.findings.finding import Finding
-from kernlens.analysis.findings.survey import Stakes, Survey, stake
+from kernlens.analysis.findings.run_costs import RunCosts, Stakes, stake
 from kernlens.model.costs import CREATE_TIME, Cost
 from kernlens.model.sites import Kernel
 
@@ -21,14 +21,14 @@ _INPUT_SIZES = re.compile(r"(?:mb|t|[iop][dhw])-?\d+")
 class Misses:
     """A launch's cache misses, sorted in one pass: there can be hundreds of thousands."""
 
-    def __init__(self, survey: Survey) -> None:
+    def __init__(self, costs: RunCosts) -> None:
         self.all: Stakes = []
         self.again: Stakes = []
         """What it cost to build a kernel that its process had built before."""
-        created = cast(dict[Kernel, Cost], survey.run.costs.get(CREATE_TIME, {}))
+        created = cast(dict[Kernel, Cost], costs.run.costs.get(CREATE_TIME, {}))
         # By key, since hashing a Kernel runs Python code.
-        counts = {kernel.key: count for kernel, count in survey.run.cache_misses.items()}
-        once = survey.run.processes
+        counts = {kernel.key: count for kernel, count in costs.run.cache_misses.items()}
+        once = costs.run.processes
         for kernel, cost in created.items():
             if count := counts.get(kernel.key):
                 time = cost.total
@@ -38,32 +38,33 @@ class Misses:
                 if count > once:
                     self.again.append((kernel, time * (1 - once / count)))
         self.total = stake(self.all)
-        matters = survey.matters(self.total, thresholds.CHURN_SHARE)
-        self.layers = _churning_layers(survey, self.all) if matters else []
+        matters = costs.matters(self.total, thresholds.CHURN_SHARE)
+        self.layers = _churning_layers(costs, self.all) if matters else []
         """The layers that are built for many sizes, costliest first."""
         self.churning: Stakes = list(chain.from_iterable(self.layers))
 
 
-def creation_overhead(survey: Survey, built: Misses) -> Finding | None:
+def creation_overhead(costs: RunCosts) -> Finding | None:
     """Creating a primitive generates its code, which pays off only if it then runs for long."""
-    time, misses = built.total, survey.run.cache_misses
+    built = costs.shared(Misses)
+    time, misses = built.total, costs.run.cache_misses
     floor_ms = max(
-        thresholds.REPEATED_CREATION_SHARE * survey.total, thresholds.REPEATED_CREATION_MS
+        thresholds.REPEATED_CREATION_SHARE * costs.total, thresholds.REPEATED_CREATION_MS
     )
     if time < floor_ms:
         return None
     kernel, kernel_ms = max(built.all, key=itemgetter(1))
     if stake(built.again) >= floor_ms:
-        kernel = words.worst(built.again)
+        kernel = wording.worst(built.again)
         kernel_ms = next(ms for other, ms in built.all if other is kernel)
         cause = "The same primitives are built again and again, so the cache is off or too small."
         advice = "Keep primitives and reuse them, or raise ONEDNN_PRIMITIVE_CACHE_CAPACITY."
-        if given := words.setting(survey, "ONEDNN_PRIMITIVE_CACHE_CAPACITY"):
+        if given := wording.setting(costs, "ONEDNN_PRIMITIVE_CACHE_CAPACITY"):
             advice = f"The run had {given}: raise it, or keep primitives and reuse them."
     elif stake(built.churning) >= floor_ms:
         cause = "New sizes keep coming, and each needs its own primitive."
         advice = "Pad the inputs to a few fixed sizes."
-    elif any(time >= max(ms, share * survey.total) for ms, share in thresholds.ONE_OFF_CREATION):
+    elif any(time >= max(ms, share * costs.total) for ms, share in thresholds.ONE_OFF_CREATION):
         cause = "Each is built once, so this delays the first result and not the later ones."
         advice = (
             "Create primitives at start-up and reuse them. If one is very slow to build, try a "
@@ -72,38 +73,41 @@ def creation_overhead(survey: Survey, built: Misses) -> Finding | None:
     else:
         return None
     often = "once" if misses[kernel] == 1 else f"{misses[kernel]:,} times"
-    return words.finding(
+    return wording.finding(
+        costs,
         "creation-overhead",
         built.all,
-        f"Creating primitives takes {words.ms(time)}, against {words.ms(survey.total)} of "
-        f"execution: {words.named(kernel)} is built {often}, in "
-        f"{words.ms(kernel_ms)}.",
+        f"Creating primitives takes {wording.ms(time)}, against {wording.ms(costs.total)} of "
+        f"execution: {wording.named(kernel)} is built {often}, in "
+        f"{wording.ms(kernel_ms)}.",
         cause,
         advice,
     )
 
 
-def shape_churn(survey: Survey, built: Misses) -> Finding | None:
+def shape_churn(costs: RunCosts) -> Finding | None:
     """A primitive is built for exact sizes, so an input of a new size misses the cache."""
+    built = costs.shared(Misses)
     stakes = built.churning
-    if not survey.matters(stake(stakes), thresholds.CHURN_SHARE):
+    if not costs.matters(stake(stakes), thresholds.CHURN_SHARE):
         return None
     layer = built.layers[0]
     first, second = layer[0][0], next(k for k, _ in layer if k.shape != layer[0][0].shape)
     runtime = ", or give matmul run-time dimensions" if first.op == "matmul" else ""
-    return words.finding(
+    return wording.finding(
+        costs,
         "shape-churn",
         stakes,
         f"One {first.op} is built {len(layer):,} times over for new sizes, such as {first.id} "
         f"({first.shape}) and {second.id} ({second.shape}). Cache misses on new sizes take "
-        f"{words.ms(stake(stakes))}, against {words.ms(survey.total)} of execution.",
+        f"{wording.ms(stake(stakes))}, against {wording.ms(costs.total)} of execution.",
         "The inputs keep changing size, and each size needs its own primitive.",
         f"Pad or bucket the inputs to a few sizes{runtime}. If the sizes do recur, raise "
         "ONEDNN_PRIMITIVE_CACHE_CAPACITY.",
     )
 
 
-def _churning_layers(survey: Survey, misses: Stakes) -> list[Stakes]:
+def _churning_layers(costs: RunCosts, misses: Stakes) -> list[Stakes]:
     many: list[Stakes] = []
     # Weights come in many sizes in any network, and so do their reorders.
     left = [miss for miss in misses if miss[0].shape and miss[0].op != "reorder"]
@@ -114,8 +118,8 @@ def _churning_layers(survey: Survey, misses: Stakes) -> list[Stakes]:
                 many.append(layer)
             else:
                 left += layer
-    if not survey.matters(sum(map(stake, many)), thresholds.RECURRING_CHURN_SHARE):
-        many = [layer for layer in many if _seldom_reused(survey, layer)]
+    if not costs.matters(sum(map(stake, many)), thresholds.RECURRING_CHURN_SHARE):
+        many = [layer for layer in many if _seldom_reused(costs, layer)]
     return sorted(many, key=stake, reverse=True)
 
 
@@ -139,9 +143,9 @@ def _has_many_sizes(layer: Stakes) -> bool:
     return max(work.values()) < min(work.values()) * thresholds.CHURN_CLOSE_STEP ** (len(work) - 1)
 
 
-def _seldom_reused(survey: Survey, layer: Stakes) -> bool:
-    calls = sum(cost.count for kernel, _ in layer if (cost := survey.costs.get(kernel)))
-    return calls <= thresholds.CHURN_CALLS_PER_SIZE * survey.run.processes * len(layer)
+def _seldom_reused(costs: RunCosts, layer: Stakes) -> bool:
+    calls = sum(cost.count for kernel, _ in layer if (cost := costs.kernels.get(kernel)))
+    return calls <= thresholds.CHURN_CALLS_PER_SIZE * costs.run.processes * len(layer)
 
 
 def _fixed_part(op: str, shape: str) -> Hashable:

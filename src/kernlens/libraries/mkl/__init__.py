@@ -1,0 +1,1 @@
+"""Intel oneMKL: the findings for its log."""

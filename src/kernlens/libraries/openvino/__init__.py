@@ -1,0 +1,1 @@
+"""OpenVINO: the findings for its table of layers."""
