@@ -16,6 +16,7 @@ from kernlens.model.costs import EXEC_TIME, Spread
 from kernlens.model.profile import Profile, Run
 from kernlens.model.sites import Kernel
 from kernlens.readers.load import load
+from kernlens.readers.logs.implementations import is_reference
 from kernlens.readers.request import Request
 
 CASES = json.loads((Path(__file__).parents[2] / "fixtures/cases/expected.json").read_text())
@@ -249,7 +250,9 @@ def test_healthy_profiles_of_other_kinds_get_none(fixtures, name):
 def test_openvino_runs_each_listed_node_in_every_step():
     launch = Run()
     for op, impl in (("Reorder", "jit_uni_f32"), ("MVN", "ref_any_f32"), ("LSTMCell", "ref_any")):
-        launch.cost(EXEC_TIME, Kernel(op, op, impl=impl)).add_call(5)
+        launch.cost(
+            EXEC_TIME, Kernel(op, op, impl=impl, is_reference=is_reference(op, impl))
+        ).add_call(5)
 
     found = find(Profile("", "openvino", [EXEC_TIME], [launch]))
 

@@ -10,7 +10,6 @@ from kernlens.model.sites import Kernel
 from kernlens.units import counted
 
 _REORDER = re.compile(r"reorder(input|output)?|aten::to_mkldnn", re.IGNORECASE)
-KEEP_WEIGHTS = "Reorder the weights once and keep them: freeze or prepack the model."
 
 
 def is_reorder(group: KernelGroup) -> bool:
@@ -44,7 +43,7 @@ def reorder_overhead(
     calls = sum(cost.count for _, cost in recurring)
     if uses_as_weights(kernel):
         cause = "It has the size of a layer's weights, so they are converted again for each call."
-        advice = KEEP_WEIGHTS
+        advice = "Reorder the weights once and keep them: freeze or prepack the model."
     else:
         cause = "Tensors are converted to a kernel's layout, or back, in every step."
         advice = (

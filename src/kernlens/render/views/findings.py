@@ -10,5 +10,5 @@ from kernlens.units import amount
 def blocks(findings: Sequence[Finding]) -> Iterator[Block]:
     for number, finding in enumerate(findings, 1):
         title = Span(f"{finding.id}: {amount(finding.cost_ms)} ms at stake", "bold")
-        lines: list[str | Span] = [title, finding.evidence, finding.cause, finding.advice]
-        yield Paragraph(lines, marker=f"{number}. ")
+        told = (finding.evidence, finding.place, finding.cause, finding.advice)
+        yield Paragraph([title, *filter(None, told)], marker=f"{number}. ")

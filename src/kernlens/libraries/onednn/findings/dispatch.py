@@ -1,4 +1,4 @@
-"""Time lost because oneDNN passed over its best kernels, with its own reasons where it logs them."""
+"""Time lost because oneDNN passed over its best kernels, with the reasons that it logs."""
 
 import re
 from collections import Counter

@@ -59,11 +59,12 @@ def _in_one_pass(costs: RunCosts) -> Finding | None:
         costs,
         "reorder-overhead",
         stakes,
-        f"The weights of {counted(len(pairs), 'kernel')} are reordered just before it runs, for "
+        f"{counted(len(pairs), 'kernel')} each have their weights reordered just before, for "
         f"{wording.share(costs, stakes)}: {wording.named(reorder)} takes "
         f"{wording.ms(spent.total)}, and {wording.named(user)} {wording.ms(used.total)}.",
         "One pass can't show whether that happens in every pass or only in the first.",
-        f"Check that by logging a second pass. If they recur: {reorders.KEEP_WEIGHTS.lower()}",
+        "Check that by logging a second pass. If they recur, reorder the weights once and keep "
+        "them: freeze or prepack the model.",
     )
 
 
