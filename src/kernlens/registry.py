@@ -56,6 +56,7 @@ FORMATS = (
         f"{_LOGS}.openvino",
         (b"layerType", b"execType", b"realTime"),
         is_log=True,
+        library="openvino",
         lists_nodes=True,
     ),
     Format(
@@ -83,9 +84,10 @@ FORMATS = (
 )
 
 LIBRARIES = (
-    Library("onednn", "oneDNN"),
-    Library("zendnn", "ZenDNN"),
-    Library("mkl", "MKL"),
+    Library("onednn", "oneDNN", "libraries.onednn.findings"),
+    Library("zendnn", "ZenDNN", "libraries.onednn.findings"),
+    Library("mkl", "MKL", "libraries.mkl.findings"),
+    Library("openvino", "OpenVINO", "libraries.openvino.findings"),
     Library("torch", "PyTorch"),
     Library("onnx", "ONNX Runtime"),
 )
