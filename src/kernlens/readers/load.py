@@ -13,6 +13,7 @@ from kernlens.model.caveats import Caveat
 from kernlens.model.profile import Profile
 from kernlens.readers.logs.read import NoRecords, read_log
 from kernlens.readers.merge import as_ranks, as_runs
+from kernlens.readers.own_output import is_own_output, kind_of
 from kernlens.readers.request import Request
 from kernlens.readers.source import Source
 from kernlens.registry import FILE_FORMATS, FORMAT_NAMES, Format, module
@@ -38,6 +39,18 @@ def load(paths: Sequence[str], label: str, request: Request) -> Profile:
     for part in (profile, *profile.companions):
         part.label = label
     return profile
+
+
+def files_of(path: str) -> list[Path]:
+    """Return every file that an INPUT stands for, a recording's own included. It never fails."""
+    if path == STDIN:
+        return []
+    found = []
+    for match in _matches(path):
+        inside = [Path(parent, name) for parent, _, names in os.walk(match) for name in names]
+        found += inside or [match]
+    # A result that lies among the inputs is no input, so it can be written again.
+    return [file for file in found if file == Path(path) or not is_own_output(file)]
 
 
 def read_ranks(paths: Sequence[Path], request: Request) -> Profile:
@@ -98,6 +111,8 @@ def read_file(path: Path | None, request: Request) -> Profile:
 
         return gprofng.read_experiment(path, request)
     with Source(path, request) as source:
+        if request.format is None and (kind := kind_of(source.head)):
+            raise NoRecords(source.name, f"it is {kind}, not a log. Name what it was made from.")
         if (entry := _file_format(source, request)) is None:
             profile = read_log(source, request)
         elif request.delimiter is not None:
@@ -118,16 +133,25 @@ def read_file(path: Path | None, request: Request) -> Profile:
 def _read_path(path: str, request: Request) -> Profile:
     if path == STDIN:
         return read_file(None, request)
-    if not os.path.lexists(path) and glob.has_magic(path):
-        matches = sorted(map(Path, glob.glob(path, recursive=True)))  # noqa: PTH207
-        if not matches:
+    if _is_pattern(path):
+        if not (matches := _matches(path)):
             raise KernlensError(f"{path}: no file matches this pattern.")
         if all(map(_is_recording, matches)):
             return as_runs(_read_folder(match, request) for match in matches)
-        return read_ranks([rank for match in matches for rank in _ranks(match)], request)
+        return read_ranks(_inputs_among(path, matches), request)
     if os.path.isdir(path):  # noqa: PTH112 - unlike Path.is_dir, it never raises
         return _read_folder(Path(path), request)
     return read_file(Path(path), request)
+
+
+def _is_pattern(path: str) -> bool:
+    return not os.path.lexists(path) and glob.has_magic(path)
+
+
+def _matches(path: str) -> list[Path]:
+    if not _is_pattern(path):
+        return [Path(path)]
+    return sorted(map(Path, glob.glob(path, recursive=True)))  # noqa: PTH207
 
 
 def _read_folder(folder: Path, request: Request) -> Profile:
@@ -135,7 +159,17 @@ def _read_folder(folder: Path, request: Request) -> Profile:
         from kernlens.readers import recording
 
         return recording.read(folder, request, read_ranks)
-    return read_ranks(_ranks(folder), request)
+    return read_ranks(_inputs_among(str(folder), [folder]), request)
+
+
+def _inputs_among(name: str, paths: Sequence[Path]) -> list[Path]:
+    found = [rank for path in paths for rank in _ranks(path)]
+    if not (inputs := [path for path in found if not is_own_output(path)]):
+        raise KernlensError(
+            f"{name}: it holds only what kernlens wrote, such as {found[0]}. "
+            "Name a log or a recording."
+        )
+    return inputs
 
 
 def _ranks(path: Path) -> list[Path]:

@@ -25,7 +25,6 @@ PREAMBLE = rb"\s*+(?:(?:```|#|//)[^\n]*+\s*+)*+"
 
 _BATCH_BYTES = 1 << 18
 _LATEST = 1e20
-_LISTED_TENSORS = 4
 _OPENING = re.compile(rb"\A" + PREAMBLE + rb'\[|"traceEvents"\s*:\s*\[')
 _EVENT_START = r'\{\s*"(?:ph|cat|name|pid|tid|ts|dur|args|id|bp|s)"\s*:'
 _NEXT_EVENT = re.compile(rf"\}}\s*,\s*(?={_EVENT_START})".encode())
@@ -58,32 +57,6 @@ def field_value(raw: bytes) -> Any:
         return msgspec.json.decode(raw) if raw and shallow else None
     except (ValueError, msgspec.DecodeError):
         return None
-
-
-def shape_text(dims: Any) -> str:
-    """Spell a tensor's dimensions as 2x3x4, and a list of tensors as [2x3, 2x3]."""
-    if not isinstance(dims, list):
-        return ""
-    if not any(isinstance(dim, list) for dim in dims):
-        return "x".join(map(str, dims))
-    shown = [shape_text(tensor) or "scalar" for tensor in dims[:_LISTED_TENSORS]]
-    rest = len(dims) - len(shown)
-    return f"[{', '.join(shown)}{f', {rest} more' * bool(rest)}]"
-
-
-def element_bytes(dtype: str) -> float | None:
-    """Return the size of a type such as f32 or u4."""
-    found = re.fullmatch(r"(?:b?f|[su])(4|8|16|32|64)", dtype)
-    return int(found[1]) / 8 if found else None
-
-
-def is_shape(dims: Any, least_rank: int = 0) -> bool:
-    """Say whether it is safe to compute with some dimensions from a file."""
-    return (
-        isinstance(dims, list)
-        and least_rank <= len(dims) <= 12
-        and all(isinstance(dim, int) and 0 < dim < 1 << 40 for dim in dims)
-    )
 
 
 class EventStream(Generic[Args]):

@@ -22,7 +22,8 @@ from kernlens.model.costs import EXEC_TIME, Cost, Spread
 from kernlens.model.profile import Calls, Detail, Profile, Run
 from kernlens.model.sites import Kernel
 from kernlens.readers.logs.read import NoRecords
-from kernlens.readers.traces.events import EventStream, shape_text
+from kernlens.readers.traces.events import EventStream
+from kernlens.readers.traces.shapes import shape_text
 
 Owner: TypeAlias = Kernel | str
 """A string names a frame: it has self time and stands in stacks, but is no row."""
