@@ -12,7 +12,7 @@ from kernlens.errors import KernlensError
 from kernlens.model.costs import Cost, Metric
 from kernlens.model.origins import NO_ORIGIN, ORIGIN_FIELDS, Origin, folded
 from kernlens.model.profile import Profile
-from kernlens.model.sites import KERNEL_FIELDS, Function, Kernel, Site
+from kernlens.model.sites import KERNEL_FIELDS, Function, Kernel, Role, Site
 
 SITE_FIELDS = tuple(field.name for field in KERNEL_FIELDS if field.groups)
 GROUPINGS = (*ORIGIN_FIELDS, *SITE_FIELDS, "kernel", "file")
@@ -37,11 +37,14 @@ class SummaryRow:
     """For the row that sums the rest: how many rows it stands for."""
     device_ms: float | None = None
     """The device's time in this row's kernels, or in those that its ops launched."""
+    waiting: bool = True
+    """It only waits for work that is counted elsewhere."""
 
     @classmethod
     def sum_of(cls, rows: Sequence[SummaryRow]) -> SummaryRow:
         totals = {metric: sum(row.totals[metric] for row in rows) for metric in rows[0].totals}
         rest = cls(OTHERS, {"op": OTHERS}, sum(row.count for row in rows), totals, others=len(rows))
+        rest.waiting = False
         if rows[0].device_ms is not None:
             rest.device_ms = sum(row.device_ms or 0 for row in rows)
         return rest
@@ -88,7 +91,48 @@ def rows_of(
         (*ORIGIN_FIELDS, "file")
     ):
         costs[profile.metric] = members(profile, selection)
-    return group(profile, costs, by, depth)
+    rows = group(profile, costs, by, depth)
+    if is_device_work(profile):
+        for row in rows:
+            row.device_ms = row.totals[profile.metric]
+    elif device := next(filter(is_device_work, profile.companions), None):
+        _add_device_time(rows, profile, device, selection, by, depth)
+    return rows
+
+
+def is_device_work(profile: Profile) -> bool:
+    """Whether its rows are an accelerator's kernels, and not the ops that launched them."""
+    run = profile.runs[0]
+    sites = run.costs.get(profile.metric, {})
+    return bool(run.devices) and any(
+        isinstance(site, Kernel) and (site.device or "cpu").startswith("gpu") for site in sites
+    )
+
+
+def _add_device_time(
+    rows: list[SummaryRow],
+    host: Profile,
+    device: Profile,
+    selection: Selection,
+    by: Sequence[str],
+    depth: int | None,
+) -> None:
+    if set(by) <= set(ORIGIN_FIELDS) and not selection:
+        launched = rows_of(device, selection, by, depth)
+    elif set(by).isdisjoint(ORIGIN_FIELDS):
+        costs = (item for run in host.runs for item in run.launched.items())
+        chosen = without_origins(item for item in costs if selection.accepts(item[0]))
+        launched = group(host, {host.metric: chosen}, by)
+    else:
+        return
+    spent = {row.key: row for row in launched}
+    for row in rows:
+        found = spent.pop(row.key, None)
+        row.device_ms = found.totals[host.metric] if found else 0.0
+    # Kernels that no op launched keep their named rows, so that the device's time adds up.
+    for key, row in spent.items():
+        idle = dict.fromkeys(host.metrics, 0.0)
+        rows.append(SummaryRow(key, row.fields, 0, idle, device_ms=row.totals[host.metric]))
 
 
 def without_origins(costs: Iterable[tuple[Site, Cost]]) -> Iterable[Member]:
@@ -119,6 +163,8 @@ def group(
             if not main:
                 continue
             row.count += cost.count
+            if row.waiting:
+                row.waiting = isinstance(site, Kernel) and site.role is Role.WAITING
             # A helper that several ops call is one row, shown under the op that uses it most.
             if single and isinstance(site, Function) and cost.total > heaviest.get(key, -1):
                 heaviest[key], row.site = cost.total, site
@@ -131,7 +177,7 @@ def group(
 
 def ranked(rows: list[SummaryRow], metric: Metric) -> list[SummaryRow]:
     # By size, since the counts in a cg_diff file can be negative.
-    return sorted(rows, key=lambda row: -abs(row.totals[metric]))
+    return sorted(rows, key=lambda row: (row.waiting and row.count > 0, -abs(row.totals[metric])))
 
 
 class _Reader:
@@ -139,6 +185,7 @@ class _Reader:
 
     def __init__(self, profile: Profile, names: Sequence[str], depth: int | None) -> None:
         self._names, self._depth = names, depth
+        self._launches = any(run.launched for run in profile.runs)
         self._types = layer_types(profile) if depth is not None else {}
         # The common case, in one call: a log can have 200,000 kernels.
         plain = len(names) > 1 and set(names) <= set(SITE_FIELDS)
@@ -153,6 +200,8 @@ class _Reader:
         if self._depth is not None and origin.layer:
             layer = folded(origin.layer, self._depth)
             origin = origin._replace(layer=layer, layer_type=self._types.get(layer))
+        if self._launches and origin.host_op is None:
+            origin = origin._replace(host_op=site.op)
         return tuple(
             getattr(origin, name)
             if name in ORIGIN_FIELDS or (name == "file" and origin.file)

@@ -274,7 +274,7 @@ def _summarize(profile: Profile, options: SummaryOptions, companion: bool) -> Pr
         for m in profile.metrics
     }
     if timed:  # a kernel that was created but never ran has no row
-        rows = [row for row in rows if row.count or row.totals[profile.metric]]
+        rows = [row for row in rows if row.count or row.totals[profile.metric] or row.device_ms]
     return ProfileSummary(
         profile, options, metric, grouping.ranked(rows, metric), totals, companion
     )

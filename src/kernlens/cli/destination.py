@@ -7,7 +7,7 @@ from typing import BinaryIO
 
 from kernlens.cli.inputs import Inputs
 from kernlens.errors import KernlensError
-from kernlens.files import whole_file
+from kernlens.files import require_not_input, whole_file
 
 
 def require_usable(path: Path, inputs: Inputs, *, fit_for_terminal: bool) -> None:
@@ -20,9 +20,8 @@ def require_usable(path: Path, inputs: Inputs, *, fit_for_terminal: bool) -> Non
     elif not path.parent.is_dir():
         raise KernlensError(f"{path}: there is no folder {path.parent}. Create it first.")
     elif path.is_file():
-        given = (Path(name) for names in inputs.by_label().values() for name in names)
-        if any(source.exists() and source.samefile(path) for source in given):
-            raise KernlensError(f"{path} is an input, and would be lost. Choose another name.")
+        inputs.protect()
+        require_not_input(path)
 
 
 def opened(path: Path) -> AbstractContextManager[BinaryIO]:

@@ -12,15 +12,17 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
+from kernlens import files
 from kernlens.cli import output
 from kernlens.errors import KernlensError
 from kernlens.model.profile import Detail, Profile
-from kernlens.readers.load import STDIN, call_log_among, label_of, load
+from kernlens.readers.load import STDIN, call_log_among, files_of, label_of, load
 from kernlens.readers.request import Request
 from kernlens.render.views.warnings import warnings_of
 
 _BASELINE_LABELS = ("old", "base", "baseline")
 _QUIET_SECONDS = 0.5
+_STDIN_DESCRIPTOR = 0
 
 
 class Pair(NamedTuple):
@@ -38,6 +40,7 @@ class Inputs:
 
     def load(self, detail: Detail = Detail.NONE) -> list[Profile]:
         """Return a profile for each label, and print its warnings."""
+        self.protect()
         inputs = self.by_label()
         log = call_log_among([Path(path) for paths in inputs.values() for path in paths])
         return [self._read(label, paths, detail, log) for label, paths in inputs.items()]
@@ -61,6 +64,7 @@ class Inputs:
                 f"{', '.join(inputs)}. For several launches a side, repeat a label: "
                 "-f old:a.log -f old:b.log -f new:c.log -f new:d.log."
             )
+        self.protect()
         old = self.baseline_label(baseline, may_guess=may_guess)
         (new,) = set(inputs) - {old}
         return Pair(self._read(old, inputs[old], detail), self._read(new, inputs[new], detail))
@@ -82,6 +86,11 @@ class Inputs:
                 label = _unused(path if names.count(name) > 1 else name, {*inputs}, given)
             inputs.setdefault(label, []).append(path)
         return inputs
+
+    def protect(self) -> None:
+        """Keep this command from writing over any file that it reads."""
+        for path in (path for paths in self.by_label().values() for path in paths):
+            files.protect([_STDIN_DESCRIPTOR] if path == STDIN else files_of(path))
 
     def baseline_label(self, named: str | None, *, may_guess: bool = True) -> str:
         labels = list(self.by_label())

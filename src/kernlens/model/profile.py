@@ -98,6 +98,10 @@ class Run:
     dispatches: list[Dispatch] = field(default_factory=list)
     partitions: dict[Site, Cost] = field(default_factory=dict)
     """Graph partitions. They contain the kernels, so they are never added to them."""
+    inclusive: dict[Site, Cost] = field(default_factory=dict)
+    """For ops that nest: their time with the ops inside them."""
+    launched: dict[Site, Cost] = field(default_factory=dict)
+    """For host ops: the device time of the kernels that each launched itself."""
     calls: list[Calls] = field(default_factory=list)
     """With Detail.CALLS, one for each input file."""
     stacks: Counter[tuple[str, ...]] = field(default_factory=Counter)
@@ -140,8 +144,9 @@ class Run:
         for metric, costs in other.costs.items():
             for site, cost in costs.items():
                 self.cost(metric, site).merge(cost)
-        for site, cost in other.partitions.items():
-            self.partitions.setdefault(site, Cost()).merge(cost)
+        for name in ("partitions", "inclusive", "launched"):
+            for site, cost in getattr(other, name).items():
+                getattr(self, name).setdefault(site, Cost()).merge(cost)
         for line, counts in other.lines.items():
             self.lines.setdefault(line, Counter()).update(counts)
         for name in ("command", "version", "isa", "threads", "runtime", "wall_ms", "cpu_ms"):
