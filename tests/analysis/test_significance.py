@@ -8,6 +8,7 @@ import pytest
 from made_up import kernel, timed
 from scipy import stats
 
+from kernlens.analysis import student
 from kernlens.analysis.compare.build import CompareOptions, compare
 from kernlens.analysis.significance import (
     EARLY_LOOK,
@@ -32,6 +33,28 @@ def test_the_interval_is_welchs_on_log_times():
     assert found.interval == pytest.approx(np.exp(expected.confidence_interval(0.95)))
     assert judge([(old, new)], expected.pvalue * 1.01)[0].verdict == "worse"
     assert judge([(old, new)], expected.pvalue * 0.99)[0].verdict == "inconclusive"
+
+
+@pytest.mark.parametrize("freedom", [1, 1.003, 1.5, 2, 3.7, 9, 30.2, 500, 5000, 200_000])
+def test_the_t_distribution_is_scipys(freedom):
+    for t in (-3, 0, 1e-9, 0.2, 1, 1.7, 1.8, 2.5, 8, 30, 1e6, 1e200, math.inf):
+        expected = stats.t.sf(t, freedom)
+        assert student.tail(t, freedom) == pytest.approx(expected, rel=1e-8, abs=1e-190)
+    for chance in (0.025, 0.5, 0.51, 0.8, 0.975, 0.9995, 1 - 1e-8):
+        expected = stats.t.ppf(chance, freedom)
+        assert student.quantile(chance, freedom) == pytest.approx(expected, rel=1e-6, abs=1e-12)
+
+
+def test_paired_launches_are_tested_by_their_ratios():
+    old, new = [10.0, 20.0, 14.0, 31.0], [10.2, 20.5, 14.3, 31.6]
+    expected = stats.ttest_rel(np.log(new), np.log(old))
+
+    (found,) = judge([(old, new)], smallest=0.01, paired=True, confidence=0.99)
+
+    assert found.interval == pytest.approx(np.exp(expected.confidence_interval(0.99)))
+    assert found.verdict == "worse"
+    assert judge([(old, new)], smallest=0.01)[0].verdict == "inconclusive"
+    assert judge([([0, 2, 4], [0, 4, 8])], paired=True)[0].interval == pytest.approx((2, 2))
 
 
 def test_holm_steps_down_and_stops_at_the_first_failure():
@@ -149,7 +172,7 @@ def test_a_clear_loss_stops_early_and_spares_the_other_kernels():
     ]
     blamed = [{e.site for e in result.with_verdict("worse", "better")} for result in results]
 
-    assert all(result.verdict == "worse" and result.baseline.runs <= 6 for result in results)
+    assert all(result.verdict == "worse" and result.baseline.launches <= 6 for result in results)
     assert sum(bool(sites - slow.keys()) for sites in blamed) <= 3
 
 
@@ -157,6 +180,6 @@ def test_a_gate_is_never_passed_early():
     rng = random.Random(6)
     old, new = launches(rng, 0.01, 0), launches(rng, 0.01, 0, dict.fromkeys(KERNELS, 0.5))
 
-    assert as_ab_would(old, new).baseline.runs == 4
-    assert as_ab_would(old, new, CompareOptions(fail_on=10)).baseline.runs == 10
-    assert as_ab_would(new, old, CompareOptions(fail_on=10)).baseline.runs == 4
+    assert as_ab_would(old, new).baseline.launches == 4
+    assert as_ab_would(old, new, CompareOptions(fail_on=10)).baseline.launches == 10
+    assert as_ab_would(new, old, CompareOptions(fail_on=10)).baseline.launches == 4

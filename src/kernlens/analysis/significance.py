@@ -7,9 +7,13 @@ the observation. Times are compared as logarithms, because noise multiplies them
 import math
 from collections.abc import Sequence
 from enum import StrEnum
+from statistics import NormalDist
 from typing import NamedTuple, TypeAlias
 
+from kernlens.analysis import student
+
 SMALLEST_CHANGE = 0.05
+SMALLEST_BY_TURNS = 0.01
 CONFIDENCE = 0.95
 POWER = 0.8
 """A change counts as detectable if it would be found this often."""
@@ -44,7 +48,7 @@ class Judgement(NamedTuple):
     ratio: float
     """Candidate over baseline, of geometric means."""
     interval: tuple[float, float]
-    """95% for this pair alone. The verdict is stricter: it allows for the other pairs."""
+    """For this pair alone. The verdict is stricter: it allows for the other pairs."""
     verdict: Verdict
     detectable: float
     """The smallest change that these launches would have shown, as a fraction."""
@@ -52,51 +56,53 @@ class Judgement(NamedTuple):
     """If inconclusive: about how many launches a side would settle it."""
 
 
-class _Welch(NamedTuple):
+class _Test(NamedTuple):
     shift: float
     error: float
     freedom: float
     variance: float
-    """Of one launch of each side, summed."""
+    """Of the difference between one launch of each side."""
 
 
 def judge(
     pairs: Sequence[tuple[Sample, Sample]],
     risk: float = FINAL_LOOK.kernels,
-    smallest: float = SMALLEST_CHANGE,
+    smallest: float | Sequence[float] = SMALLEST_CHANGE,
+    paired: bool = False,
+    confidence: float = CONFIDENCE,
 ) -> list[Judgement]:
-    """Judge (baseline, candidate) samples by Welch's test, with Holm's correction across pairs.
+    """Judge (baseline, candidate) samples by a t-test, with Holm's correction across pairs.
 
     Each sample needs two or more values, none negative and not all zero. The chance that any
-    unchanged pair is called worse or better is at most `risk`.
+    unchanged pair is called worse or better is at most `risk`. `smallest` is the change worth
+    reporting, for all pairs or for each. With `paired`, values in the same place of both samples
+    met the same conditions, and their ratios are tested; without, the test is Welch's.
     """
     if not pairs:
         return []
-    from scipy.special import ndtri, stdtr, stdtrit
-
-    tests = [_welch(baseline, candidate) for baseline, candidate in pairs]
-    freedoms = [test.freedom for test in tests]
-    p_values = (2 * stdtr(freedoms, [-_t_value(test) for test in tests])).tolist()
+    tests = [(_paired if paired else _welch)(*pair) for pair in pairs]
+    p_values = [2 * student.tail(_t_value(test), test.freedom) for test in tests]
     strictest = 1 - risk / len(pairs) / 2
-    margins = stdtrit(freedoms, (1 + CONFIDENCE) / 2).tolist()
-    reaches = (stdtrit(freedoms, strictest) + stdtrit(freedoms, POWER)).tolist()
-    z_risk, z_power = float(ndtri(strictest)), float(ndtri(POWER))
-    floor = math.log1p(smallest)
+    z_risk, z_power = NormalDist().inv_cdf(strictest), NormalDist().inv_cdf(POWER)
+    sizes = smallest if isinstance(smallest, Sequence) else [smallest] * len(pairs)
 
     judgements = []
-    for (baseline, candidate), test, real, margin, reach in zip(
-        pairs, tests, holm(p_values, risk), margins, reaches, strict=True
+    for (baseline, candidate), test, real, least in zip(
+        pairs, tests, holm(p_values, risk), sizes, strict=True
     ):
-        half = margin * test.error
+        floor = math.log1p(least)
+        half = student.quantile((1 + confidence) / 2, test.freedom) * test.error
         verdict = _verdict(test.shift, half, real, floor)
         needed = None
         if verdict is Verdict.INCONCLUSIVE:
             size = max(abs(test.shift), floor, 0.001)
-            # Guenther's term z^2/4 makes up for using normal quantiles in place of Student's.
-            estimate = test.variance * ((z_risk + z_power) / size) ** 2 + z_risk**2 / 4
+            # Guenther's term in z^2 makes up for using normal quantiles in place of Student's.
+            extra = z_risk**2 / (2 if paired else 4)
+            estimate = test.variance * ((z_risk + z_power) / size) ** 2 + extra
             needed = max(math.ceil(estimate), min(len(baseline), len(candidate)) + 2)
         interval = (_exp(test.shift - half), _exp(test.shift + half))
-        detectable = max(_exp(reach * test.error) - 1, smallest)
+        reach = student.quantile(strictest, test.freedom) + student.quantile(POWER, test.freedom)
+        detectable = max(_exp(reach * test.error) - 1, least)
         judgements.append(Judgement(_exp(test.shift), interval, verdict, detectable, needed))
     return judgements
 
@@ -131,13 +137,24 @@ def _verdict(shift: float, half_width: float, real: bool, floor: float) -> Verdi
     return Verdict.INCONCLUSIVE
 
 
-def _welch(baseline: Sample, candidate: Sample) -> _Welch:
+def _welch(baseline: Sample, candidate: Sample) -> _Test:
     moments = _log_moments if min(*baseline, *candidate) > 0 else _relative_moments
     (old, old_variance), (new, new_variance) = moments(baseline), moments(candidate)
     a, b = old_variance / len(baseline), new_variance / len(candidate)
     share = a / (a + b) if a + b else 0.5
     freedom = 1 / (share**2 / (len(baseline) - 1) + (1 - share) ** 2 / (len(candidate) - 1))
-    return _Welch(new - old, math.sqrt(a + b), freedom, old_variance + new_variance)
+    return _Test(new - old, math.sqrt(a + b), freedom, old_variance + new_variance)
+
+
+def _paired(baseline: Sample, candidate: Sample) -> _Test:
+    count, both = len(baseline), list(zip(baseline, candidate, strict=True))
+    if min(*baseline, *candidate) > 0:
+        shift, variance = _moments([math.log(new / old) for old, new in both])
+    else:
+        before, after = math.fsum(baseline) / count, math.fsum(candidate) / count
+        shift = math.log(after / before)
+        variance = _moments([new / after - old / before for old, new in both])[1]
+    return _Test(shift, math.sqrt(variance / count), count - 1, variance)
 
 
 def _log_moments(sample: Sample) -> tuple[float, float]:
@@ -155,7 +172,7 @@ def _moments(values: Sample) -> tuple[float, float]:
     return mean, math.fsum((value - mean) ** 2 for value in values) / (len(values) - 1)
 
 
-def _t_value(test: _Welch) -> float:
+def _t_value(test: _Test) -> float:
     if abs(test.shift) < 1e-12:  # rounding, which samples with no spread would make significant
         return 0.0
     return abs(test.shift) / test.error if test.error else math.inf
