@@ -45,6 +45,9 @@ class Calls:
     span_ms: array[float] | None = None
     """For events that nest: the duration with the children included."""
     thread: array[int] | None = None
+    origins: list[Origin] = field(default_factory=list)
+    origin_index: array[int] | None = None
+    """Where the input says: `origins[origin_index[i]]` asked for call `i`."""
 
 
 class SourceLine(NamedTuple):
