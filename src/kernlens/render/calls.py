@@ -6,14 +6,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kernlens.analysis.selection import Selection
+from kernlens.model.origins import NO_ORIGIN, Origin
 from kernlens.model.profile import Calls, Profile, Run
-from kernlens.model.sites import Kernel
+from kernlens.model.sites import Kernel, Site
 
 
 class CallArrays(NamedTuple):
     """The fields of `Calls`, after a selection."""
 
     kernels: list[Kernel]
+    origins: list[Origin]
+    """If asked for, one for each of `kernels`, where a kernel then stands once for each origin."""
     kernel_index: NDArray[np.int32]
     duration_ms: NDArray[np.float64]
     start_ms: NDArray[np.float64]
@@ -31,18 +34,38 @@ def has_single_calls(profile: Profile) -> bool:
     )
 
 
-def arrays_of(run: Run, selection: Selection) -> list[CallArrays]:
+def arrays_of(run: Run, selection: Selection, *, by_origin: bool = False) -> list[CallArrays]:
     """Return the selected calls of each process."""
-    return [_selected(calls, selection) for calls in run.calls]
+    shared = _shared_origins(run) if by_origin else None
+    return [_selected(calls, selection, shared) for calls in run.calls]
 
 
-def _selected(calls: Calls, selection: Selection) -> CallArrays:
-    index = np.asarray(calls.index, np.int32)
+def _shared_origins(run: Run) -> dict[Site, Origin]:
+    """Return what all calls of a site have in common, for calls without an origin of their own."""
+    shared: dict[Site, Origin] = {}
+    for origin, costs in run.origins.items():
+        for site in costs:
+            pairs = zip(shared.get(site, origin), origin, strict=True)
+            shared[site] = Origin._make(old if old == new else None for old, new in pairs)
+    return shared
+
+
+def _selected(calls: Calls, selection: Selection, shared: dict[Site, Origin] | None) -> CallArrays:
+    kernels, index = calls.kernels, np.asarray(calls.index, np.int32)
+    origins = [] if shared is None else [shared.get(kernel, NO_ORIGIN) for kernel in kernels]
+    if shared is not None and calls.origin_index is not None:
+        width = len(calls.origins)
+        keys = index.astype(np.int64) * width + np.asarray(calls.origin_index)
+        pairs, inverse = np.unique(keys, return_inverse=True)
+        kernels = [calls.kernels[pair // width] for pair in pairs.tolist()]
+        origins = [calls.origins[pair % width] for pair in pairs.tolist()]
+        index = inverse.astype(np.int32)
     keep: slice | NDArray[np.bool_] = slice(None)
     if selection:
-        keep = np.array([selection.accepts(kernel) for kernel in calls.kernels], bool)[index]
+        keep = np.array([selection.accepts(kernel) for kernel in kernels], bool)[index]
     return CallArrays(
-        calls.kernels,
+        kernels,
+        origins,
         index[keep],
         np.asarray(calls.duration_ms)[keep],
         np.asarray(calls.start_ms)[keep],

@@ -5,25 +5,29 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from typing import TypeAlias
 
+from kernlens.analysis.grouping import members
 from kernlens.analysis.selection import Selection
 from kernlens.errors import KernlensError
 from kernlens.model.costs import Basis, Metric
+from kernlens.model.origins import Origin, layer_parts
 from kernlens.model.profile import Profile
 from kernlens.model.sites import Kernel, Site
 from kernlens.render.views.describe import prop_kind
 
 Stack: TypeAlias = tuple[str, ...]
 
+MODEL = "(model)"
+OTHER_CODE = "other code"
 _LARGEST_INTEGER = 2**63 - 1
 
 
 def stacks_of(profile: Profile, selection: Selection) -> dict[Stack, float]:
-    """Return the main metric of a mean launch by stack: the recorded ones, else `path_of`."""
+    """Return the main metric of a mean launch by stack: as recorded, else by origin and op."""
     if stacks := recorded_stacks(profile, selection):
         return stacks
     summed: dict[Stack, float] = defaultdict(int)
-    for site, cost in selection.costs(profile).items():
-        summed[path_of(site)] += cost.total
+    for origin, site, cost in members(profile, selection):
+        summed[*callers(origin, site), *path_of(site)] += cost.total
     return {stack: profile.per_run(total) for stack, total in summed.items()}
 
 
@@ -32,6 +36,9 @@ def recorded_stacks(profile: Profile, selection: Selection) -> dict[Stack, float
     pooled: Counter[Stack] = Counter()
     for run in () if selection else profile.runs:
         pooled.update(run.stacks)
+    # Device kernels call nothing, so their origins say more than their stacks.
+    if any(run.origins for run in profile.runs) and all(len(stack) < 2 for stack in pooled):
+        return {}
     stacks = {stack or ("[no stack]",): profile.per_run(n) for stack, n in pooled.items()}
     total, covered = profile.total(profile.metric), sum(stacks.values())
     if stacks and total > covered and not math.isclose(total, covered):
@@ -39,12 +46,20 @@ def recorded_stacks(profile: Profile, selection: Selection) -> dict[Stack, float
     return stacks
 
 
+def callers(origin: Origin, site: Site) -> Stack:
+    """Return who asked for a site, outermost first: its layers, its line and its host op."""
+    layers = () if origin.layer is None else (MODEL, *layer_parts(origin.layer))
+    host_op = None if origin.host_op == site.op else origin.host_op
+    return (*layers, *filter(None, (origin.line, host_op)))
+
+
 def path_of(site: Site) -> Stack:
     """Return the groups that a site belongs to, widest first, and then the site."""
     if isinstance(site, Kernel):
         leaf = " ".join(filter(None, (site.node, site.shape, f"[{site.id}]")))
         return (*filter(None, (site.op, prop_kind(site.prop_kind), site.impl)), leaf)
-    group = "kernels" if site.kind == "kernel" else "overhead"
+    # Code that is neither a known kernel nor known overhead may well be the user's own kernel.
+    group = "kernels" if site.kind == "kernel" else "overhead" if site.op else OTHER_CODE
     return (*filter(None, (group, site.op)), site.name)
 
 
@@ -87,6 +102,8 @@ def notes_on(profile: Profile, selection: Selection) -> list[str]:
     notes = []
     if len(profile.runs) > 1:
         notes.append(f"The values are the mean of {len(profile.runs)} launches.")
+    if any(run.steps for run in profile.runs):
+        notes.append("The values are those of one step.")
     if selection and any(run.stacks for run in profile.runs):
         notes.append("With a selection, call stacks are left out: costs are grouped by op.")
     if profile.metric.basis is Basis.SIMULATED:

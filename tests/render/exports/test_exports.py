@@ -10,6 +10,7 @@ from array import array
 from collections import Counter, defaultdict
 from typing import NamedTuple
 
+import pandas as pd
 import polars as pl
 import pytest
 from hypothesis import given
@@ -20,8 +21,9 @@ import kernlens
 from kernlens.analysis.selection import Selection
 from kernlens.analysis.summary import SummaryOptions, summarize
 from kernlens.model.costs import EXEC_TIME
+from kernlens.model.origins import ORIGIN_FIELDS, Origin
 from kernlens.model.profile import Calls, Profile, Run
-from kernlens.model.sites import Kernel
+from kernlens.model.sites import KERNEL_FIELDS, Kernel
 from kernlens.readers.load import load
 from kernlens.readers.request import Request
 from kernlens.render.exports import EXPORTS, folded, parquet, perfetto, pprof
@@ -254,3 +256,86 @@ def test_parquet_has_a_row_for_each_call(fixtures):
     assert dict(table.group_by("op").agg(pl.sum("total_ms")).rows()) == pytest.approx(
         {"convolution": 365.574, "reorder": 52.396}, abs=1e-3
     )
+
+
+def test_pandas_reads_every_field_and_unknowns_are_null():
+    profile = profile_of([("a", math.nan, 2), ("b", 5, 1)])
+
+    table = pd.read_parquet(io.BytesIO(export("parquet", profile)[0]))
+
+    assert {*ORIGIN_FIELDS, *(field.name for field in KERNEL_FIELDS)} <= set(table)
+    assert list(table["op"]) == ["a", "b"]
+    assert list(table["start_ms"].isna()) == [True, False]
+    assert table[["thread", "layer", "flops"]].isna().all(axis=None)
+
+
+def test_an_interrupt_while_parquet_is_written_stays_an_interrupt(monkeypatch, capfd):
+    calls_of = parquet._calls
+
+    def interrupted(*args):
+        yield from calls_of(*args)
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(parquet, "_calls", interrupted)
+
+    with pytest.raises(KeyboardInterrupt):
+        export("parquet", profile_of([("a", 0, 1)]))
+    assert capfd.readouterr().err == ""
+
+
+@pytest.fixture
+def layered(tmp_path):
+    """One kernel, called once by each of two layers."""
+    script = tmp_path / "infer.py"
+    script.write_text("x = first(x)\nx = second(x)\n")
+    profile = profile_of([("mm", 0, 1), ("mm", 1, 3)])
+    (run,) = profile.runs
+    (calls,) = run.calls
+    calls.origins = [Origin(f"net.{n}", "Linear", str(script), n, "aten::linear") for n in (1, 2)]
+    calls.origin_index = array("i", [0, 1])
+    for origin, ms in zip(calls.origins, calls.duration_ms, strict=True):
+        run.cost_from(origin, calls.kernels[0]).add_call(ms)
+    return profile
+
+
+@pytest.mark.parametrize("singly", [True, False])
+def test_parquet_says_who_asked(singly, layered):
+    if not singly:
+        layered.runs[0].calls.clear()
+
+    table = pl.read_parquet(export("parquet", layered)[0])
+
+    assert table.select(*ORIGIN_FIELDS, "total_ms").rows() == [
+        ("net.1", "Linear", "infer.py:1", "aten::linear", 1),
+        ("net.2", "Linear", "infer.py:2", "aten::linear", 3),
+    ]
+
+
+def test_a_call_without_an_origin_gets_only_what_all_its_kernels_calls_share(layered):
+    layered.runs[0].calls[0].origin_index = None
+
+    table = pl.read_parquet(export("parquet", layered)[0])
+
+    assert table.select("layer", "host_op").rows() == [(None, "aten::linear")] * 2
+
+
+def test_stacks_go_by_layer_and_line(layered, tmp_path):
+    last = export("folded", layered)[0].decode().splitlines()[-1]
+    listing = run_pprof(export("pprof", layered)[0], tmp_path, "-list=infer.py:2")
+
+    assert re.fullmatch(r"\(model\);net;2;infer.py:2;aten::linear;mm;mm \[\w+\] 3000000", last)
+    assert re.search(r"3ms +2:x = second\(x\)", listing)
+
+
+def test_perfetto_slices_say_who_asked(layered):
+    names, values, found = {}, {}, []
+    for packet in Trace.FromString(export("perfetto", layered)[0]).packet:
+        names |= {entry.iid: entry.name for entry in packet.interned_data.debug_annotation_names}
+        values |= {e.iid: e.str for e in packet.interned_data.debug_annotation_string_values}
+        if notes := packet.track_event.debug_annotations:
+            found.append({names[n.name_iid]: values[n.string_value_iid].decode() for n in notes})
+
+    assert [(slice_["layer"], slice_["line"], slice_["host_op"]) for slice_ in found] == [
+        ("net.1", "infer.py:1", "aten::linear"),
+        ("net.2", "infer.py:2", "aten::linear"),
+    ]

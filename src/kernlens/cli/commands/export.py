@@ -65,5 +65,7 @@ def command(
             f"{profile.label} also holds {other.format} records, which are left out. "
             f"Export them with --part {other.format}."
         )
-    if notes := [f"Wrote {path}."] * (str(path) != "-") + notes:
+    if str(path) != "-":
+        notes.insert(0, f"Wrote {path}.")
+    if notes:
         output.note(" ".join(notes))

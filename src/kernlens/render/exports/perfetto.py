@@ -11,8 +11,9 @@ from typing import BinaryIO, NamedTuple
 import numpy as np
 
 from kernlens.analysis.selection import Selection
+from kernlens.model.origins import ORIGIN_FIELDS, Origin
 from kernlens.model.profile import Profile
-from kernlens.model.sites import Kernel
+from kernlens.model.sites import KERNEL_FIELDS, Kernel
 from kernlens.render import stacks
 from kernlens.render.calls import arrays_of, has_single_calls
 from kernlens.render.exports.timeline import Track, track_of_stacks, tracks_of_calls
@@ -23,14 +24,16 @@ _SEQUENCE = number(10, 1)  # trusted_packet_sequence_id
 _CLEARS_STATE, _NEEDS_STATE = number(13, 1), number(13, 2)  # sequence_flags
 _BEGIN, _END = number(9, 1), number(9, 2)  # TrackEvent.type
 _EVENTS_AT_ONCE = 1 << 16
+_ARGUMENTS = ("kernel", *ORIGIN_FIELDS)
+_ELSEWHERE = ("op", "shape", "impl")  # in a slice's name and category
 
 
 class _Item(NamedTuple):
-    """What a slice shows: its name, and under it the category and the `kernel` argument."""
+    """What a slice shows: its name, and under it the category and the arguments."""
 
     name: str
     category: str
-    kernel: str | None = None
+    arguments: tuple[str | None, ...] = (None,) * len(_ARGUMENTS)
 
 
 def write(profile: Profile, selection: Selection, out: BinaryIO) -> list[str]:
@@ -53,13 +56,13 @@ def _write_calls(trace: "_Trace", profile: Profile, selection: Selection) -> lis
     notes = []
     several = len(profile.runs) > 1
     for count, run in enumerate(profile.runs, 1):
-        processes = arrays_of(run, selection)
+        processes = arrays_of(run, selection, by_origin=True)
         # Each launch starts at zero, so that they line up; its ranks share one clock.
         origin = min(np.nanmin(calls.start_ms, initial=np.inf) for calls in processes)
         for rank, calls in enumerate(processes, 1):
-            name = profile.label + f", launch {count}" * several
-            group = trace.add_track(name + f", process {rank}" * (len(processes) > 1))
-            first = trace.intern(list(map(_item_of, calls.kernels)))
+            name = f"{profile.label}, launch {count}" if several else profile.label
+            group = trace.add_track(f"{name}, process {rank}" if len(processes) > 1 else name)
+            first = trace.intern(list(map(_item_of, calls.kernels, calls.origins)))
             for track in tracks_of_calls(calls, origin):
                 trace.add_slices(track, first, group)
             if np.isnan(calls.start_ms).any():
@@ -72,11 +75,15 @@ def _write_calls(trace: "_Trace", profile: Profile, selection: Selection) -> lis
     return notes
 
 
-def _item_of(kernel: Kernel) -> _Item:
-    direction = describe.prop_kind(kernel.prop_kind)
-    facts = (kernel.id, kernel.node, direction, kernel.dtype, kernel.layout, kernel.fusion)
+def _item_of(kernel: Kernel, origin: Origin) -> _Item:
+    fields = {f.name: getattr(kernel, f.name) for f in KERNEL_FIELDS if f.name not in _ELSEWHERE}
+    fields["prop_kind"] = describe.prop_kind(kernel.prop_kind)
+    about = " ".join(filter(None, (kernel.id, *fields.values())))
+    if origin.layer == "":
+        origin = origin._replace(layer=stacks.MODEL)
     name = f"{kernel.op} {kernel.shape}" if kernel.shape else kernel.op
-    return _Item(name, kernel.impl or kernel.op, " ".join(filter(None, facts)))
+    asked_by = (getattr(origin, field) for field in ORIGIN_FIELDS)
+    return _Item(name, kernel.impl or kernel.op, (about, *asked_by))
 
 
 class _Trace:
@@ -84,9 +91,9 @@ class _Trace:
         self._out = out
         self._uuids = itertools.count(1)
         self._interned = 0
-        self._has_argument = False
-        argument_name = nested(3, number(1, 1), text(2, "kernel"))
-        self._packet(_CLEARS_STATE, nested(12, argument_name))
+        self._in_use: list[int] = []
+        names = (nested(3, number(1, at), text(2, name)) for at, name in enumerate(_ARGUMENTS, 1))
+        self._packet(_CLEARS_STATE, nested(12, *names))
 
     def add_track(self, name: str, parent: int | None = None) -> int:
         uuid = next(self._uuids)
@@ -97,12 +104,16 @@ class _Trace:
     def intern(self, items: list[_Item]) -> int:
         """Write each item's texts once, and return the number by which slices name the first."""
         first = self._interned + 1
+        self._in_use = [at for at in range(len(_ARGUMENTS)) if any(i.arguments[at] for i in items)]
         for iid, item in enumerate(items, first):
-            texts = {2: item.name, 1: item.category, 29: item.kernel}  # fields of InternedData
-            entries = (nested(f, number(1, iid), text(2, t)) for f, t in texts.items() if t)
+            texts = [(2, iid, item.name), (1, iid, item.category)]  # fields of InternedData
+            texts += [
+                (29, iid * len(_ARGUMENTS) + at, item.arguments[at] or "(none)")
+                for at in self._in_use
+            ]
+            entries = (nested(field, number(1, key), text(2, value)) for field, key, value in texts)
             self._packet(_NEEDS_STATE, nested(12, *entries))
         self._interned += len(items)
-        self._has_argument = all(item.kernel for item in items)
         return first
 
     def add_slices(self, track: Track, first_iid: int, group: int) -> None:
@@ -110,8 +121,10 @@ class _Trace:
         for times, iids in _events(track, first_iid):
             begins = iids > 0
             named = [number_rows(10, iids), number_rows(3, iids)]  # name_iid, category_iids
-            if self._has_argument:
-                named.append(nested_rows(4, number(1, 1), number_rows(17, iids)))
+            named += [
+                nested_rows(4, number(1, at + 1), number_rows(17, iids * len(_ARGUMENTS) + at))
+                for at in self._in_use
+            ]
             stamp = number_rows(8, times)
             event = nested_rows(11, _BEGIN, on_track, *named)
             packets = nested_rows(1, stamp, _SEQUENCE, _NEEDS_STATE, event)

@@ -9,8 +9,10 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterator
 from typing import BinaryIO, NamedTuple, TypeAlias, TypeVar
 
+from kernlens.analysis.grouping import members
 from kernlens.analysis.selection import Selection
 from kernlens.model.costs import Basis, Metric
+from kernlens.model.origins import Origin
 from kernlens.model.profile import Profile
 from kernlens.model.sites import Function, Site
 from kernlens.render import stacks
@@ -42,9 +44,11 @@ def write(profile: Profile, selection: Selection, out: BinaryIO) -> list[str]:
     if recorded := stacks.recorded_stacks(profile, selection):
         columns[profile.metric] = {tuple(map(_Frame, s)): n for s, n in recorded.items()}
     elif profile.calls is not None:
-        columns[_CALLS] = defaultdict(int)
-        for site, cost in selection.costs(profile).items():
-            columns[_CALLS][_frames(site)] += profile.per_run(cost.count)
+        columns[profile.metric], columns[_CALLS] = defaultdict(int), defaultdict(int)
+        for origin, site, cost in members(profile, selection):
+            frames = (*_callers(origin, site), *_frames(site))
+            columns[profile.metric][frames] += profile.per_run(cost.total)
+            columns[_CALLS][frames] += profile.per_run(cost.count)
     notes = stacks.notes_on(profile, selection)
     message = b"".join(_message(columns, [f"kernlens: {profile.label}", *notes]))
     out.write(gzip.compress(message, compresslevel=6, mtime=0))
@@ -66,6 +70,13 @@ def _weights(profile: Profile, selection: Selection, metric: Metric) -> _Weights
         if not math.isclose(cost.total, on_lines[site], rel_tol=1e-14):
             weights[_frames(site)] += cost.total - on_lines[site]
     return {frames: profile.per_run(total) for frames, total in weights.items()}
+
+
+def _callers(origin: Origin, site: Site) -> Iterator[_Frame]:
+    """The line's frame has its file and number, so that `pprof -list` shows the script."""
+    for name in stacks.callers(origin, site):
+        on_line = name == origin.line
+        yield _Frame(name, origin.file or "", origin.number or 0) if on_line else _Frame(name)
 
 
 def _frames(site: Site) -> tuple[_Frame, ...]:
