@@ -1,0 +1,45 @@
+"""What a framework's ops ran under, which their costs do not show. Findings rest on it."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from kernlens.model.origins import Origin
+
+
+class Recompilation(NamedTuple):
+    """Compilations of one function after its first, over the whole run."""
+
+    origin: Origin
+    times: int
+    ms: float
+
+
+@dataclass(slots=True)
+class Conditions:
+    """What the input does not say is None or empty."""
+
+    recorded_gradients: list[Origin] = field(default_factory=list)
+    """The layers whose results required a gradient; NO_ORIGIN where the input names no layer."""
+    trains: bool = False
+    """A backward pass or an optimizer ran."""
+    recompilations: list[Recompilation] = field(default_factory=list)
+    step_cpu_ms: float | None = None
+    """The CPU time of all threads in a step: the median of the steps that give `median_ms`."""
+    run_queue_share: float | None = None
+    """The part of the steps' time in which their thread was ready to run and had no core."""
+    usable_cpus: float | None = None
+    """What affinity and the container's quota leave."""
+    onednn_enabled: bool | None = None
+
+    def merge(self, other: "Conditions") -> None:
+        """Take in another process of the same job."""
+        self.recorded_gradients = [
+            *dict.fromkeys(self.recorded_gradients + other.recorded_gradients)
+        ]
+        self.trains |= other.trains
+        self.recompilations = self.recompilations or other.recompilations
+        if (other.run_queue_share or 0) > (self.run_queue_share or 0):  # it holds up the others
+            self.run_queue_share, self.step_cpu_ms = other.run_queue_share, other.step_cpu_ms
+        self.usable_cpus = self.usable_cpus or other.usable_cpus
+        if self.onednn_enabled is None:
+            self.onednn_enabled = other.onednn_enabled
