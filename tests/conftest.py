@@ -1,5 +1,7 @@
 import json
 import os
+import re
+import shlex
 import subprocess
 import sys
 from dataclasses import dataclass
@@ -9,6 +11,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 ROOT = Path(__file__).parents[1]
+NEXT = re.compile(r"\nNext\n((?:  kernlens .*\n)+)")
 
 settings.register_profile(
     "quick",
@@ -62,6 +65,17 @@ class Run:
     def json(self):
         return json.loads(self.stdout)
 
+    @property
+    def answer(self):
+        """Standard output without the commands to run next, which hold paths and are not folded."""
+        return NEXT.sub("", self.stdout)
+
+    @property
+    def following(self):
+        """The commands to run next, each as its words after `kernlens`."""
+        found = NEXT.search(self.stdout)
+        return [shlex.split(line)[1:] for line in found[1].splitlines()] if found else []
+
 
 @pytest.fixture(scope="session")
 def run_kernlens():
@@ -105,7 +119,7 @@ def golden(request):
     """Compare text with `golden/NAME` beside the test. UPDATE_GOLDEN=1 rewrites the file."""
 
     def check(name, text):
-        path = request.path.parent / "golden" / name
+        path, text = request.path.parent / "golden" / name, NEXT.sub("", text)
         if os.environ.get("UPDATE_GOLDEN"):
             path.parent.mkdir(exist_ok=True)
             path.write_text(text, encoding="utf-8")

@@ -30,7 +30,7 @@ def test_output_matches_golden(case, command, run_kernlens, golden, fixtures):
 
     assert result.exit_code == 0
     golden(f"{case}.txt", result.stderr + result.stdout)
-    assert "markdown" in command or max(map(len, result.stdout.splitlines())) <= 80
+    assert "markdown" in command or max(map(len, result.answer.splitlines())) <= 80
 
 
 def test_json_has_the_promised_fields(run_kernlens, fixtures):

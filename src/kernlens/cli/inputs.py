@@ -38,6 +38,13 @@ class Inputs:
     delimiter: str | None = None
     kernel_patterns: tuple[re.Pattern[str], ...] = ()
 
+    @property
+    def flags(self) -> list[str]:
+        """What a later command needs besides the paths, to read the inputs in the same way."""
+        given = [("--from", self.format), ("-d", self.delimiter)]
+        given += [("--kernel-pattern", pattern.pattern) for pattern in self.kernel_patterns]
+        return [word for flag, value in given if value for word in (flag, value)]
+
     def load(self, detail: Detail = Detail.NONE) -> list[Profile]:
         """Return a profile for each label, and print its warnings."""
         self.protect()

@@ -70,6 +70,12 @@ def emit(
         write_lines(terminal.lines(chain(document(), _next(following)), screen(sys.stdout)))
 
 
+def suggest(commands: Iterable[Sequence[str]]) -> None:
+    """End a result that `emit` did not write with the commands to run next."""
+    if lines := list(terminal.lines(_next(commands), screen(sys.stdout))):
+        write_lines(["", *lines])
+
+
 def _next(commands: Iterable[Sequence[str]]) -> Iterator[Block]:
     if lines := [f"  kernlens {shlex.join(words)}" for words in commands]:
         yield Heading("Next")

@@ -7,7 +7,7 @@ import click
 
 from kernlens.analysis.annotate.sources import SourceSearch
 from kernlens.analysis.selection import Selection
-from kernlens.cli import options, output
+from kernlens.cli import following, options, output
 from kernlens.cli.inputs import Inputs
 from kernlens.errors import KernlensError
 from kernlens.model.profile import Detail
@@ -118,11 +118,13 @@ def command(
     search = replace(search, files=tuple(map(Path, sources)))
     show = options.names(events)
     chosen = AnnotateOptions(search, context, functions, selection, show, sort, top, threshold)
-    result = annotate(inputs.load(Detail.LINES), chosen)
+    profiles = inputs.load(Detail.LINES)
+    result = annotate(profiles, chosen)
     if output_format == "table":
         # In a pipe a line of source stays whole beside its counts, for grep.
         screen, fold = output.screen(sys.stdout), sys.stdout.isatty()
         output.write_lines(render.terminal_lines(result, screen, fold=fold))
+        output.suggest(following.report(profiles, inputs.flags))
         return
     if output_format != "markdown":
         notes = (listing.source.note for entry in result.functions for listing in entry.listings)

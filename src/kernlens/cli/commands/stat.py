@@ -2,7 +2,7 @@ import click
 
 from kernlens.analysis.selection import Selection
 from kernlens.analysis.stat import stat
-from kernlens.cli import options, output
+from kernlens.cli import following, options, output
 from kernlens.cli.inputs import Inputs
 from kernlens.render.views.stat import blocks
 
@@ -22,5 +22,7 @@ def command(inputs: Inputs, selection: Selection, top: int | None, output_format
     Example:
       kernlens stat run.log --delimiter '### END OF WARMUP ###' --op convolution
     """
-    result = stat(inputs.load(), selection, top)
-    output.emit(output_format, result, lambda: blocks(result))
+    profiles = inputs.load()
+    result = stat(profiles, selection, top)
+    commands = following.report(profiles, inputs.flags)
+    output.emit(output_format, result, lambda: blocks(result), commands)

@@ -6,7 +6,7 @@ import click
 
 from kernlens.analysis.selection import Selection
 from kernlens.analysis.summary import SummaryOptions, summarize
-from kernlens.cli import options, output
+from kernlens.cli import following, options, output
 from kernlens.cli.inputs import Inputs
 from kernlens.model.profile import Profile
 from kernlens.render.document import Block
@@ -49,7 +49,7 @@ def command(
     """
     shown = options.names(events)
     chosen = replace(grouping, selection=selection, show=shown, sort=sort, threshold=threshold)
-    show(inputs.load(), output_format, chosen)
+    show(inputs.load(), output_format, chosen, flags=inputs.flags)
 
 
 def show(
@@ -57,6 +57,8 @@ def show(
     output_format: str,
     chosen: SummaryOptions | None = None,
     opening: Iterable[Block] = (),
+    flags: Sequence[str] = (),
 ) -> None:
     summary = summarize(profiles, chosen)
-    output.emit(output_format, summary, lambda: chain(opening, blocks(summary)))
+    commands = following.after_summary(summary, flags)
+    output.emit(output_format, summary, lambda: chain(opening, blocks(summary)), commands)
