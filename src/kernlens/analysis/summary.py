@@ -139,7 +139,7 @@ class ProfileSummary:
         if profile.metric.basis is Basis.SAMPLED:
             from kernlens.analysis import sampled
 
-            data |= sampled.extras(profile, self.options)
+            data |= sampled.extras(profile, self.options.selection)
         return data
 
     def flat_rows(self) -> list[dict[str, Any]]:

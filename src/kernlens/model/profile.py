@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from kernlens.model.caveats import Caveat, Losses
+from kernlens.model.conditions import Conditions
 from kernlens.model.costs import Basis, Cost, Metric
 from kernlens.model.devices import Device
 from kernlens.model.origins import NO_ORIGIN, Origin
@@ -75,6 +76,7 @@ class Run:
     origins: dict[Origin, dict[Site, Cost]] = field(default_factory=dict)
     """The main metric again, by who asked for it: all of it, or empty if the input doesn't say."""
     steps: Steps | None = None
+    conditions: Conditions = field(default_factory=Conditions)
     devices: list[Device] = field(default_factory=list)
     command: str | None = None
     interpreter: str | None = None
@@ -144,6 +146,7 @@ class Run:
             for origin, site, cost in other.by_origin(main):
                 self.cost_from(origin, site).merge(cost)
         self.devices += other.devices
+        self.conditions.merge(other.conditions)
         for metric, costs in other.costs.items():
             for site, cost in costs.items():
                 self.cost(metric, site).merge(cost)
