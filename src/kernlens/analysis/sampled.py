@@ -4,15 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from kernlens.analysis.selection import Selection
 from kernlens.model.costs import Metric
 from kernlens.model.profile import Profile
 from kernlens.model.sites import Function, Kernel
-
-if TYPE_CHECKING:
-    from kernlens.analysis.summary import SummaryOptions
 
 OTHER = "other"
 
@@ -62,9 +59,9 @@ def split(profile: Profile, selection: Selection, metric: Metric | None = None) 
     )
 
 
-def extras(profile: Profile, options: SummaryOptions) -> dict[str, Any]:
+def extras(profile: Profile, selection: Selection) -> dict[str, Any]:
     """Return what a sampled profile adds to the JSON of `summary`."""
-    parts = split(profile, options.selection)
+    parts = split(profile, getattr(selection, "selection", selection))
 
     def in_ms(cost: float) -> float | None:
         return float(cost) if profile.metric.unit == "ms" else None

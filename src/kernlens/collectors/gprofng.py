@@ -19,7 +19,7 @@ from kernlens.collectors.job import Job
 from kernlens.collectors.window import Window, apply_window, epoch_offset_ms
 from kernlens.errors import KernlensError
 from kernlens.process import Command
-from kernlens.readers.samples import gprofng, gprofng_experiment, sampled_run
+from kernlens.readers.samples import gprofng_experiment, gprofng_listing, sampled_run
 
 # Some builds keep a 100 ms timer running whatever is asked, but weigh each sample as asked.
 _SAFE_INTERVAL, _FINE_INTERVAL = "lo", "on"
@@ -144,7 +144,7 @@ def _version() -> tuple[int, ...]:
 
 
 def _total_ms(text: str) -> float:
-    return gprofng.parse(enumerate(text.split("\n"), 1), "gprofng's table").total or 0
+    return gprofng_listing.parse(enumerate(text.split("\n"), 1), "gprofng's table").total or 0
 
 
 COLLECTOR = Gprofng()

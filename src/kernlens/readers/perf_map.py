@@ -9,10 +9,10 @@ from typing import NamedTuple
 from kernlens.readers.request import Request
 from kernlens.readers.source import Source
 
-_ENTRY = re.compile(r"(?:0x)?([0-9a-fA-F]{1,16}) +(?:0x)?([0-9a-fA-F]{1,16}) +(\S.*)")
+_SYMBOL = re.compile(r"(?:0x)?([0-9a-fA-F]{1,16}) +(?:0x)?([0-9a-fA-F]{1,16}) +(\S.*)")
 
 
-class Entry(NamedTuple):
+class Symbol(NamedTuple):
     start: int
     size: int
     name: str
@@ -21,7 +21,7 @@ class Entry(NamedTuple):
 class PerfMap:
     """Where entries overlap, code was freed and its memory used again: the last written wins."""
 
-    def __init__(self, entries: Iterable[Entry] = ()) -> None:
+    def __init__(self, entries: Iterable[Symbol] = ()) -> None:
         latest = {entry.start: (order, entry) for order, entry in enumerate(entries)}
         self._starts = sorted(latest)
         self._entries = [latest[start] for start in self._starts]
@@ -39,8 +39,8 @@ class PerfMap:
 
 def parse(lines: Iterable[str]) -> PerfMap:
     """Lines that are no entry are passed over, as perf does: a killed process cuts its last."""
-    matches = filter(None, (_ENTRY.match(line.strip()) for line in lines))
-    return PerfMap(Entry(int(found[1], 16), int(found[2], 16), found[3]) for found in matches)
+    matches = filter(None, (_SYMBOL.match(line.strip()) for line in lines))
+    return PerfMap(Symbol(int(found[1], 16), int(found[2], 16), found[3]) for found in matches)
 
 
 def read(path: Path) -> PerfMap:

@@ -10,7 +10,7 @@ from kernlens.errors import KernlensError
 from kernlens.model.profile import Profile
 from kernlens.process import Command
 from kernlens.readers.request import Request
-from kernlens.readers.samples import gprofng, sampled_run
+from kernlens.readers.samples import gprofng_listing, sampled_run
 
 INSTALL = "apt install binutils (version 2.39 or newer)"
 TABLES = ("-name", "long:soname", "-metrics", "e.totalcpu:i.totalcpu", "-functions", "-calltree")
@@ -29,12 +29,12 @@ def read(path: Path, request: Request) -> Profile:
             "`gprofng display text -functions -calltree` where it was made and read that."
         )
     text = display(path, *TABLES, "-statistics")
-    listing = gprofng.parse(enumerate(text.split("\n"), 1), str(path))
-    profile = gprofng.to_profile(listing, str(path), request, interval_ms(path))
+    listing = gprofng_listing.parse(enumerate(text.split("\n"), 1), str(path))
+    profile = gprofng_listing.to_profile(listing, str(path), request, interval_ms(path))
     # These come from getrusage, not from the samples; the first of each sums all processes.
     used = [re.search(rf"^ +{mode} CPU: +(\d+\.\d*)", text, re.M) for mode in ("User", "System")]
     used_ms = sum(float(found[1]) * 1000 for found in used if found)
-    sampled_run.check_total(profile, listing.total or 0, used_ms, gprofng.UNDERCOUNT)
+    sampled_run.check_total(profile, listing.total or 0, used_ms, gprofng_listing.UNDERCOUNT)
     return profile
 
 

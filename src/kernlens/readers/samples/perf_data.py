@@ -12,7 +12,7 @@ from kernlens.errors import KernlensError
 from kernlens.model.profile import Detail, Profile
 from kernlens.process import Command
 from kernlens.readers.request import Request
-from kernlens.readers.samples import perf
+from kernlens.readers.samples import perf_profile
 from kernlens.readers.source import Source
 
 INSTALL = "apt install linux-perf (Ubuntu: linux-tools-generic; Fedora: dnf install perf)"
@@ -46,10 +46,10 @@ def read(source: Source, request: Request) -> Profile:
     with _plain_file(source) as data:
         command = stacks_command(data)
         with _listing(replace(command, argv=(*command.argv, "--header")), source, request) as text:
-            profile = perf.read_script(text, request)
+            profile = perf_profile.read_script(text, request)
         if Detail.LINES in request.detail:
             with _listing(lines_command(data), source, request) as text:
-                perf.add_lines(profile, text, request)
+                perf_profile.add_lines(profile, text, request)
     return profile
 
 
