@@ -83,6 +83,8 @@ class Run:
     """The Python that ran the model. A recording may come from a stranger."""
     machine: str | None = None
     """The `machine.identity()` of where it was recorded."""
+    models: list[tuple[str, str]] = field(default_factory=list)
+    """For each ONNX Runtime session: its model's path, and its `GraphOptimizationLevel`."""
     side_files: dict[str, list[Path]] = field(default_factory=dict)
     """For a launch of a recording: its other files, by role."""
     version: str | None = None
