@@ -19,8 +19,8 @@ from kernlens.process import Command
 
 _SECONDS = 60
 _ZSTD = "compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd"
-_CORE = ("numpy", "scipy.special", "pyarrow.compute", "jinja2", "plotly", "pycxxfilt", _ZSTD)
-_CORE_PACKAGES = "numpy scipy pyarrow jinja2 plotly pycxxfilt"
+_CORE = ("numpy", "arro3.io", "jinja2", "msgspec", "pycxxfilt", _ZSTD)
+_CORE_PACKAGES = "numpy arro3-core arro3-io jinja2 msgspec pycxxfilt"
 _EXTRAS = (
     ("onnxruntime", "onnx", "onnx", ("onnxruntime", "onnx")),
     ("onnxruntime-ggml", "onnx --runtime ggml", "ggml", ("onnxruntime_ggml", "onnx")),

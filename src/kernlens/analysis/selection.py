@@ -55,7 +55,8 @@ class Selection:
         if not self or any(map(self.accepts, sites)):
             return
         ops = sorted({site.op for site in sites if site.op})
-        known = f" Its ops: {', '.join(ops[:20])}{', ...' * (len(ops) > 20)}." if ops else ""
+        shown = ops if len(ops) <= 20 else [*ops[:20], "..."]
+        known = f" Its ops: {', '.join(shown)}." if ops else ""
         labels = " or ".join(dict.fromkeys(profile.label for profile in profiles))
         raise KernlensError(
             f"Nothing in {labels} matches {self}.{known} `kernlens stat` lists every kernel."

@@ -46,13 +46,16 @@ def _table(table: Table) -> Iterator[str]:
     shown = [i for i, column in enumerate(table.columns) if column.kind != "bar"]
     titles = [escape(table.columns[i].title) for i in shown]
     rules = ["---:" if table.columns[i].kind == "number" else "---" for i in shown]
-    detailed = any(row.details or row.verbatim for row in table.rows)
-    yield _line(titles + ["details"] * detailed)
-    yield _line(rules + ["---"] * detailed)
+    if detailed := any(row.details or row.verbatim for row in table.rows):
+        titles.append("details")
+        rules.append("---")
+    yield _line(titles)
+    yield _line(rules)
     for row in table.rows:
         cells = ["" if isinstance(cell := row.cells[i], Bar) else _inline(cell) for i in shown]
-        details = "<br>".join(map(_inline, [*row.details, *row.verbatim]))
-        yield _line(cells + [details] * detailed)
+        if detailed:
+            cells.append("<br>".join(map(_inline, [*row.details, *row.verbatim])))
+        yield _line(cells)
 
 
 def _line(cells: list[str]) -> str:
