@@ -1,0 +1,1 @@
+"""`tune`: trying remedies on an unedited program, and proving the best."""
