@@ -12,20 +12,40 @@ import click
 from kernlens.cli import output
 from kernlens.errors import KernlensError
 
-# Each is the `command` of the module with its name, imported only when it runs.
-_STEPS = {
-    "Collect": ("record", "onnx", "doctor"),
-    "Find": ("summary", "stat", "annotate"),
-    "Prove": ("compare", "ab"),
-    "Reproduce": ("benchdnn", "replay", "repro"),
-    "Share": ("report", "export"),
+# Each is the `command` of the module with its name. It is imported only when it runs, so --help
+# takes its words from here.
+_QUESTIONS = {
+    "Where does the time go?": {
+        "profile": "Run a PyTorch or ONNX Runtime script: time by layer, line and op.",
+        "summary": "Show the same for a recording, a trace, a log or CPU samples.",
+        "annotate": "Show the cost beside each source line.",
+        "stat": "List each kernel with the spread of its calls.",
+        "record": "Run any program under a profiler of your choice, and save it.",
+        "onnx": "Run an ONNX model, or two, with no script.",
+    },
+    "Did it get slower, and where?": {
+        "ab": "Run two commands, and test the difference against noise.",
+        "compare": "Say what changed between two recordings, traces or logs.",
+    },
+    "Is it slow outside the model too?": {
+        "repro": "Write the op to blame as a small program, with a bug report.",
+        "replay": "Time ops alone, on several versions; check their results.",
+        "benchdnn": "Write benchdnn commands for logged oneDNN kernels.",
+    },
+    "How do I share it?": {
+        "report": "Write one HTML page that works offline.",
+        "export": "Convert for Perfetto, pprof, flame graphs or Parquet.",
+    },
+    "What works on this machine?": {
+        "doctor": "Try each outside tool, and say how to get the missing ones.",
+    },
 }
 _COULD_NOT = 2
 
 
 class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return [name for names in _STEPS.values() for name in names]
+        return [name for names in _QUESTIONS.values() for name in names]
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in self.list_commands(ctx):
@@ -36,10 +56,10 @@ class _Commands(click.Group):
         return command
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        for step, names in _STEPS.items():
-            commands = [(name, self.get_command(ctx, name)) for name in names]
-            with formatter.section(step):
-                formatter.write_dl([(f"{n:8}", c.get_short_help_str(68)) for n, c in commands if c])
+        for question, commands in _QUESTIONS.items():
+            formatter.write(f"\n{question}\n")
+            with formatter.indentation():
+                formatter.write_dl([(f"{name:8}", does) for name, does in commands.items()])
 
     def invoke(self, ctx: click.Context) -> object:
         try:
@@ -55,13 +75,13 @@ class _Commands(click.Group):
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="kernlens", message="kernlens %(version)s")
 def cli() -> None:
-    """Find the kernel that slows a neural network, prove the change, and reproduce it.
+    """Find what slows a neural network, prove a change, fix it, or reproduce it.
 
     \b
     Example:
-      kernlens record -o old -- python infer.py
-      kernlens record -o new -- python infer.py
-      kernlens compare old new
+      kernlens profile -- python infer.py
+      kernlens ab --with auto 'python old.py' 'python new.py'
+      kernlens tune -- python infer.py
     """
 
 
