@@ -36,6 +36,7 @@ class Library(NamedTuple):
 
 _ONEDNN, _LOGS = "libraries.onednn.log", "readers.logs"
 _TRACES, _SAMPLES = "readers.traces", "readers.samples"
+_PROBE = "readers.probe.reader"
 
 # Where two formats detect one file, the earlier row takes it.
 FORMATS = (
@@ -67,6 +68,9 @@ FORMATS = (
         family="torch",
         library="torch",
     ),
+    Format("torch-probe", _PROBE, (b'"kernlens_probe"',), family="torch", library="torch"),
+    Format("ort-probe", _PROBE, family="ort-profile", library="onnx", lists_nodes=True),
+    Format("torch-probe-gpu", _PROBE, family="torch-gpu", library="torch"),
     Format("callgrind", "readers.valgrind.reader", (b"events:",), family="valgrind"),
     Format("cachegrind", "readers.valgrind.reader", (b"events:",), family="valgrind"),
     Format(
