@@ -88,12 +88,12 @@ FORMATS = (
 )
 
 LIBRARIES = (
-    Library("onednn", "oneDNN", "libraries.onednn.findings"),
-    Library("zendnn", "ZenDNN", "libraries.onednn.findings"),
+    Library("onednn", "oneDNN", "libraries.onednn.findings", "libraries.onednn.reproducer"),
+    Library("zendnn", "ZenDNN", "libraries.onednn.findings", "libraries.onednn.reproducer"),
     Library("mkl", "MKL", "libraries.mkl.findings"),
     Library("openvino", "OpenVINO", "libraries.openvino.findings"),
-    Library("torch", "PyTorch"),
-    Library("onnx", "ONNX Runtime"),
+    Library("torch", "PyTorch", reproducer="libraries.torch.reproducer"),
+    Library("onnx", "ONNX Runtime", reproducer="libraries.onnx.reproducer"),
 )
 
 FORMAT_NAMES = tuple(row.name for row in FORMATS)
