@@ -61,7 +61,7 @@ def split(profile: Profile, selection: Selection, metric: Metric | None = None) 
 
 def extras(profile: Profile, selection: Selection) -> dict[str, Any]:
     """Return what a sampled profile adds to the JSON of `summary`."""
-    parts = split(profile, getattr(selection, "selection", selection))
+    parts = split(profile, selection)
 
     def in_ms(cost: float) -> float | None:
         return float(cost) if profile.metric.unit == "ms" else None
