@@ -1,4 +1,4 @@
-"""What a framework's ops ran under, which their costs do not show. Findings rest on it."""
+"""What a run's kernels ran under, which their costs do not show. Findings rest on it."""
 
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -30,6 +30,12 @@ class Conditions:
     usable_cpus: float | None = None
     """What affinity and the container's quota leave."""
     onednn_enabled: bool | None = None
+    loader_workers: bool | None = None
+    """Whether a DataLoader had worker processes."""
+    openmp_runtimes: list[str] = field(default_factory=list)
+    """The file names of those that the process had loaded."""
+    warmed_up: bool = False
+    """A warm-up was cut off."""
 
     def merge(self, other: "Conditions") -> None:
         """Take in another process of the same job."""
@@ -41,5 +47,9 @@ class Conditions:
         if (other.run_queue_share or 0) > (self.run_queue_share or 0):  # it holds up the others
             self.run_queue_share, self.step_cpu_ms = other.run_queue_share, other.step_cpu_ms
         self.usable_cpus = self.usable_cpus or other.usable_cpus
+        self.openmp_runtimes = self.openmp_runtimes or other.openmp_runtimes
+        self.warmed_up |= other.warmed_up
         if self.onednn_enabled is None:
             self.onednn_enabled = other.onednn_enabled
+        if self.loader_workers is None:
+            self.loader_workers = other.loader_workers

@@ -4,34 +4,48 @@ A module of rules has `RULES`, a dict from a finding's id to its rule. A library
 by its row in the registry, and a rule there replaces the general rule of the same id.
 """
 
+from collections.abc import Iterator
+
 from kernlens import registry
-from kernlens.analysis.findings import reference, reorders, timing
+from kernlens.analysis.findings import denormals, reference, reorders, timing
 from kernlens.analysis.findings.finding import Finding
 from kernlens.analysis.findings.run_costs import Rule, RunCosts
-from kernlens.model.costs import EXEC_TIME
-from kernlens.model.profile import Profile
+from kernlens.model.costs import EXEC_TIME, Basis
+from kernlens.model.profile import Profile, Run
 
 __all__ = ["Finding", "find"]
 
-_GENERAL = reference.RULES | reorders.RULES | timing.RULES
+_GENERAL = reference.RULES | reorders.RULES | timing.RULES | denormals.RULES
 
 
 def find(profile: Profile) -> list[Finding]:
     """Return the findings that hold in most launches, the most time at stake first."""
-    if profile.metric != EXEC_TIME:
-        return []
-    format = registry.format_named(profile.format)
-    rules = _rules(profile, format)
     # Launches differ in speed, so pooling their calls would make steady kernels look unstable.
     by_id: dict[str, list[Finding]] = {}
     for run in profile.runs:
-        costs = RunCosts(format, run)
-        if costs.total > 0:
-            for finding in filter(None, (rule(costs) for rule in rules.values())):
-                by_id.setdefault(finding.id, []).append(finding)
+        for finding in filter(None, _in_launch(profile, run)):
+            by_id.setdefault(finding.id, []).append(finding)
     launches = len(profile.runs)
     common = [_typical(found, launches) for found in by_id.values() if 2 * len(found) > launches]
-    return sorted(common, key=lambda finding: finding.cost_ms, reverse=True)
+    return sorted(common, key=_stake, reverse=True)
+
+
+def _in_launch(profile: Profile, run: Run) -> Iterator[Finding | None]:
+    if profile.metric == EXEC_TIME:
+        format = registry.format_named(profile.format)
+        costs = RunCosts(format, run)
+        if costs.total > 0:
+            yield from (rule(costs) for rule in _rules(profile, format).values())
+    elif profile.metric.basis is Basis.SAMPLED:
+        from kernlens.analysis.findings import samples
+
+        sampled = samples.SampledCosts(run, profile.metric)
+        # Samples can fall in any library's functions.
+        paths = filter(
+            None, (getattr(library, "sampled_findings", None) for library in registry.LIBRARIES)
+        )
+        for module in (samples, *map(registry.module, paths)) if sampled.is_telling else ():
+            yield from (rule(sampled) for rule in module.RULES.values())
 
 
 def _rules(profile: Profile, format: registry.Format) -> dict[str, Rule]:
@@ -44,8 +58,12 @@ def _rules(profile: Profile, format: registry.Format) -> dict[str, Rule]:
     return rules
 
 
+def _stake(finding: Finding) -> float:
+    return finding.cost_ms or 0
+
+
 def _typical(found: list[Finding], launches: int) -> Finding:
-    finding = sorted(found, key=lambda finding: finding.cost_ms)[len(found) // 2]
+    finding = sorted(found, key=_stake)[len(found) // 2]
     if launches == 1:
         return finding
     seen = f"Seen in {len(found)} of {launches} launches; these figures are the median one's."

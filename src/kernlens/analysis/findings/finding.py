@@ -3,8 +3,11 @@ from typing import Any, NamedTuple
 
 class Finding(NamedTuple):
     id: str
-    cost_ms: float
-    """The time at stake in one launch, or in one step: the most that a cure could save."""
+    cost_ms: float | None
+    """The time at stake in one launch, or in one step: the most that a cure could save.
+
+    None for samples of an event that is not time.
+    """
     evidence: str
     cause: str
     advice: str

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from kernlens.analysis.findings import thresholds, wording
+from kernlens.analysis.findings import remedies, thresholds, wording
 from kernlens.analysis.findings.finding import Finding
 from kernlens.analysis.findings.run_costs import RunCosts, Stakes
 from kernlens.model import isa
@@ -28,4 +28,5 @@ def held_back(costs: RunCosts, stakes: Stakes, opening: str, variables: Sequence
     if given := wording.setting(costs, *variables):
         cause, advice = f"The run had {given}.", "Unset it."
     evidence = f"{opening} {wording.share_and_worst(costs, stakes)}."
-    return wording.finding(costs, "isa-limit", stakes, evidence, cause, advice)
+    remedy = remedies.ISA if given else None
+    return wording.finding(costs, "isa-limit", stakes, evidence, cause, advice, remedy)

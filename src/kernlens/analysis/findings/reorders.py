@@ -3,13 +3,15 @@
 import re
 from collections.abc import Callable, Iterable
 
-from kernlens.analysis.findings import thresholds, wording
+from kernlens.analysis.findings import remedies, thresholds, wording
 from kernlens.analysis.findings.finding import Finding
 from kernlens.analysis.findings.run_costs import KernelGroup, Member, Rule, RunCosts, stake
 from kernlens.model.sites import Kernel
 from kernlens.units import counted
 
 _REORDER = re.compile(r"reorder(input|output)?|aten::to_mkldnn", re.IGNORECASE)
+CHANNELS_LAST = re.compile(r"\b(acb|acdb|acdeb|nwc|nhwc|ndhwc)\b")
+_BLOCKED = re.compile(r"\d[a-z]\b")
 
 
 def is_reorder(group: KernelGroup) -> bool:
@@ -41,7 +43,9 @@ def reorder_overhead(
         return None
     kernel = wording.worst(stakes)
     calls = sum(cost.count for _, cost in recurring)
+    remedy = None
     if uses_as_weights(kernel):
+        remedy = remedies.PACK_WEIGHTS
         cause = "It has the size of a layer's weights, so they are converted again for each call."
         advice = "Reorder the weights once and keep them: freeze or prepack the model."
     else:
@@ -50,16 +54,26 @@ def reorder_overhead(
             "Pass the chosen layout from layer to layer (channels-last, or format `any`), and "
             "reorder weights only once."
         )
+        if CHANNELS_LAST.search(kernel.layout or "") and _BLOCKED.search(kernel.layout or ""):
+            advice = "Keep the blocked layout between layers (format `any`), or freeze the model."
+        elif costs.format.lists_nodes:
+            advice = (
+                "The runtime converts around each node that lacks its layout: replace or move "
+                "the nodes beside the costliest reorders."
+            )
+        else:
+            remedy = remedies.CHANNELS_LAST
     changes = [f.replace(":", " to ", 1) for f in (kernel.dtype, kernel.layout) if f and ":" in f]
     return wording.finding(
         costs,
         "reorder-overhead",
         stakes,
-        f"Recurring reorders take {wording.share(costs, stakes)} in {counted(calls, 'call')}. "
+        f"Recurring reorders take {wording.share(costs, stakes)} in {wording.calls(costs, calls)}. "
         f"The costliest, {', '.join([wording.named(kernel), *changes])}, runs "
-        f"{counted(costs.kernels[kernel].count, 'time')}.",
+        f"{counted(round(costs.kernels[kernel].count), 'time')}.",
         cause,
         advice,
+        remedy,
     )
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import heapq
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
@@ -12,6 +13,7 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar, cast
 from kernlens.analysis.findings import spikes, thresholds
 from kernlens.analysis.findings.finding import Finding
 from kernlens.model.costs import EXEC_TIME, Cost
+from kernlens.model.origins import Origin
 from kernlens.model.profile import Run
 from kernlens.model.sites import Kernel, Role
 from kernlens.registry import Format
@@ -20,6 +22,8 @@ Member: TypeAlias = tuple[Kernel, Cost]
 Stakes: TypeAlias = list[tuple[Kernel, float]]
 """Kernels, each with its milliseconds at stake."""
 Rule: TypeAlias = Callable[["RunCosts"], Finding | None]
+OperandBytes: TypeAlias = Callable[[Kernel], float]
+"""The size of a product's tensors, where its library can tell; otherwise 0."""
 T = TypeVar("T")
 
 _ARITHMETIC = ("convolution", "matmul", "inner_product", "fullyconnected", "gemm", "rnn")
@@ -96,7 +100,9 @@ class RunCosts:
             group: sum([cost.total for cost in costs]) for group, (_, costs) in self._groups.items()
         }
         self.total = sum(self._totals.values())
-        self.steady_total = self.total - stake(self.cold)
+        self.whole = max(self.total, run.steps.median_ms if run.steps else 0)
+        """What shares are of. A library's calls can be a small part of a step."""
+        self.steady_total = self.whole - stake(self.cold)
         """Without what cold starts add: they are a finding of their own, and would mask others."""
         self._shared: dict[object, Any] = {}
 
@@ -104,6 +110,20 @@ class RunCosts:
     def all_recur(self) -> bool:
         """Whether each kernel is known to run in every step, however few its calls."""
         return self.format.lists_nodes or self.run.steps is not None
+
+    @property
+    def threads(self) -> int | None:
+        """As the input says, or else as the recorded environment does."""
+        given = self.run.environment.get("OMP_NUM_THREADS", "")
+        return self.run.threads or (int(given) if re.fullmatch("[1-9][0-9]{0,4}", given) else None)
+
+    @property
+    def drives_device(self) -> bool:
+        """Whether the host only queues work, so that the time of its ops is not the work's."""
+        return bool(self.run.devices or self.run.launched)
+
+    def by_origin(self) -> Iterator[tuple[Origin, Kernel, Cost]]:
+        return cast(Iterator[tuple[Origin, Kernel, Cost]], self.run.by_origin(EXEC_TIME))
 
     def shared(self, compute: Callable[[RunCosts], T]) -> T:
         """Compute once what several rules need."""
@@ -115,6 +135,12 @@ class RunCosts:
         return chain.from_iterable(
             zip(*lists, strict=True) for group, lists in self._groups.items() if wanted(group)
         )
+
+    def groups(self, wanted: Callable[[KernelGroup], object]) -> list[KernelGroup]:
+        return [group for group in self._groups if wanted(group)]
+
+    def costliest(self, group: KernelGroup) -> list[Member]:
+        return costliest(zip(*self._groups[group], strict=True), _SCREENED)
 
     def time_in(self, wanted: Callable[[KernelGroup], object]) -> float:
         return sum(total for group, total in self._totals.items() if wanted(group))

@@ -1,12 +1,18 @@
 """Time lost to the number of threads. For the logs of libraries that say how large a kernel is."""
 
 import math
-from collections.abc import Callable
 
-from kernlens.analysis.findings import thresholds, wording
+from kernlens.analysis.findings import remedies, thresholds, wording
 from kernlens.analysis.findings.finding import Finding
-from kernlens.analysis.findings.run_costs import KernelGroup, RunCosts, Stakes, fastest_ms
+from kernlens.analysis.findings.run_costs import (
+    KernelGroup,
+    OperandBytes,
+    RunCosts,
+    Stakes,
+    fastest_ms,
+)
 from kernlens.model.costs import Cost
+from kernlens.model.profile import Run
 from kernlens.model.sites import Kernel, Role
 
 
@@ -15,14 +21,12 @@ def thread_count(costs: RunCosts, stalled: Stakes, variable: str) -> Finding | N
     if stalled:
         return _too_many_threads(costs, stalled, variable)
     # A job of several processes with one thread each is surely deliberate.
-    return _one_thread(costs) if costs.run.threads == costs.run.processes == 1 else None
+    return _one_thread(costs) if costs.threads == costs.run.processes == 1 else None
 
 
-def stalled_kernels(
-    costs: RunCosts, operand_bytes: Callable[[Kernel], float] = lambda kernel: 0
-) -> Stakes:
+def stalled_kernels(costs: RunCosts, operand_bytes: OperandBytes = lambda kernel: 0) -> Stakes:
     """A kernel ends when its last thread does, and a thread without a core waits milliseconds."""
-    threads, once = costs.run.threads, costs.run.processes
+    threads, once = costs.threads, costs.run.processes
     if threads == 1:
         return []
     factor, floor_ms = next(
@@ -53,15 +57,40 @@ def stalled_kernels(
     return stakes
 
 
-def waiting_advice(costs: RunCosts) -> str:
-    """What to try when threads wait for each other, short of what the run already does."""
-    passive = costs.run.environment.get("OMP_WAIT_POLICY", "").upper() == "PASSIVE"
-    policy = "" if passive else "try OMP_WAIT_POLICY=PASSIVE, and "
-    return f"Also {policy}check that only one OpenMP runtime is loaded (libgomp, libiomp5, libomp)."
+def waiting_advice(run: Run) -> str:
+    """What else to try when threads wait for each other, short of what the run already does."""
+    tries = []
+    if not waits_passively(run):
+        tries.append("try OMP_WAIT_POLICY=PASSIVE")
+    if len(run.conditions.openmp_runtimes) != 1:
+        tries.append("check that only one OpenMP runtime is loaded (libgomp, libiomp5, libomp)")
+    return f"Also {', and '.join(tries)}." if tries else ""
+
+
+def waits_passively(run: Run) -> bool:
+    return run.environment.get("OMP_WAIT_POLICY", "").upper() == "PASSIVE"
+
+
+def two_runtimes(
+    run: Run, cost_ms: float | None, evidence: str, sites: tuple[str, ...] = ()
+) -> Finding:
+    advice = "Load one runtime: take the libraries from one source, or preload it with LD_PRELOAD."
+    if not (passive := waits_passively(run)):
+        advice += " Failing that, set OMP_WAIT_POLICY=PASSIVE."
+    return Finding(
+        "openmp-runtimes",
+        cost_ms,
+        evidence,
+        "Each OpenMP runtime has its own threads, and those of one spin on the cores that the "
+        "other needs.",
+        advice,
+        sites,
+        remedy=None if passive else remedies.OMP_PASSIVE,
+    )
 
 
 def _too_many_threads(costs: RunCosts, stakes: Stakes, variable: str) -> Finding:
-    threads, once = costs.run.threads, costs.run.processes
+    threads, once = costs.threads, costs.run.processes
     kernel = wording.worst(stakes)
     work = f"{kernel.flops:,.0f} operations" if kernel.flops else f"{kernel.bytes_moved:,.0f} bytes"
     each = f" in each of {once} processes" if once > 1 else ""
@@ -79,7 +108,8 @@ def _too_many_threads(costs: RunCosts, stakes: Stakes, variable: str) -> Finding
         f"{opening} kernels take {wording.share(costs, stakes)}: {wording.named(kernel)} needs at "
         f"least {wording.ms(fastest_ms(costs.kernels[kernel]))} for only {work}.{unknown}",
         "The time goes to waiting for threads, which are probably more than the free cores.",
-        f"{advice} {waiting_advice(costs)}" if openmp else advice,
+        f"{advice} {waiting_advice(costs.run)}".rstrip() if openmp else advice,
+        remedies.THREADS,
     )
 
 
@@ -89,6 +119,8 @@ def _is_heavy(kernel: Kernel, cost: Cost) -> bool:
 
 
 def _one_thread(costs: RunCosts) -> Finding | None:
+    if (costs.run.conditions.usable_cpus or 2) < 2:
+        return None
     stakes = costs.holding(lambda group: group.tuned_on_cpu, thresholds.HEAVY_SHARE, _is_heavy)
     if not stakes:
         return None
@@ -110,4 +142,5 @@ def _one_thread(costs: RunCosts) -> Finding | None:
         f"{wording.named(kernel)} takes {wording.ms(costs.kernels[kernel].mean or 0)} a call.",
         "More cores would speed them up. Is one thread deliberate?",
         advice,
+        remedies.THREADS,
     )

@@ -69,3 +69,42 @@ UNSTABLE_EXCESS_MS = 1.0
 # An effective number: two calls are enough if one is at most about twice as slow as the other.
 UNSTABLE_SLOW_CALLS = 1.8
 UNSTABLE_SHARE = 0.25
+
+# Python takes a fifth of MiniLM's step at 8 tokens, and no layer has more than a few percent.
+PYTHON_SHARE = 0.35
+PYTHON_LAYER_SHARE = 0.15
+# An op this short is all dispatch: a view takes 1 to 3 microseconds.
+TINY_OP_MS = 0.005
+LOOP_CALLS = 100
+
+OUTSIDE_SHARE = 0.30
+FLOAT64_SHARE = 0.10
+# A transformer's own transposes and concatenations take up to a tenth of its step.
+COPY_SHARE = 0.20
+WEIGHT_CONVERSION_SHARE = 0.10
+# The first new size makes PyTorch compile once more, for any size. That is as designed.
+RECOMPILATIONS = 2
+
+STARVED_SHARE = 0.25
+# Without the run queue's figures: how much longer ops take than the CPU time of all threads.
+STARVED_FACTOR = 2
+TWO_RUNTIMES_STARVED_SHARE = 0.10
+
+# Cold caches and fresh pages make one layer up to about four times as slow as its twin.
+DENORMAL_FACTOR = 6
+DENORMAL_EXCESS_MS = 0.1
+DENORMAL_SHARE = 0.15
+# Among kernels that are bound by arithmetic, sizes alone don't make one this much slower.
+DENORMAL_RATE_FACTOR = 15
+ARITHMETIC_FLOPS = 5e7
+ARITHMETIC_FLOPS_PER_BYTE = 20
+
+MKL_PATH_SHARE = 0.25
+# Smaller products are bound by memory or by the call, whatever the instructions.
+MKL_PATH_FLOPS = 1e7
+
+# Of a sampled run. With fewer samples, a share can be off by ten points.
+SAMPLES = 100
+# A healthy pool spins between ops, for a fifth of the CPU time or so.
+WAITING_SHARE = 0.40
+SECOND_RUNTIME_SHARE = 0.02

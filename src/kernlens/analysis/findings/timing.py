@@ -1,6 +1,6 @@
 """Time lost in some calls of a kernel that other calls show to be quick."""
 
-from kernlens.analysis.findings import spikes, thresholds, wording
+from kernlens.analysis.findings import remedies, spikes, thresholds, wording
 from kernlens.analysis.findings.finding import Finding
 from kernlens.analysis.findings.run_costs import KernelGroup, Rule, RunCosts, stake
 
@@ -8,7 +8,7 @@ from kernlens.analysis.findings.run_costs import KernelGroup, Rule, RunCosts, st
 def cold_start(costs: RunCosts) -> Finding | None:
     """A first call generates code, starts threads and touches new pages."""
     stakes = costs.cold
-    if not stakes or stake(stakes) < thresholds.COLD_SHARE * costs.total:
+    if not stakes or stake(stakes) < thresholds.COLD_SHARE * costs.whole:
         return None
     kernel = wording.worst(stakes)
     cost = costs.kernels[kernel]
@@ -17,10 +17,13 @@ def cold_start(costs: RunCosts) -> Finding | None:
         when = "a call in the first block"
     elif spikes.unmarked_first_calls(cost, costs.run.processes):
         usual = cost.later.low
-    if costs.format.is_log:
-        how = "print a line after it, and pass that line to --delimiter"
+    advice = "Make a warm-up call, and leave it out of timings: "
+    if costs.run.conditions.warmed_up or (costs.run.steps and costs.run.steps.warmup):
+        advice = "The warm-up that was cut off was not enough: make it longer, with the same sizes."
+    elif costs.format.is_log:
+        advice += "print a line after it, and pass that line to --delimiter."
     else:
-        how = "start the profiler after it"
+        advice += "start the profiler after it."
     return wording.finding(
         costs,
         "cold-start",
@@ -28,7 +31,7 @@ def cold_start(costs: RunCosts) -> Finding | None:
         f"Slow first calls add {wording.share(costs, stakes)}: {wording.named(kernel)} takes "
         f"{wording.ms(cost.first.mean)} {when}, and {wording.ms(usual)} after that.",
         "A first call pays for generating code, starting threads and touching new memory.",
-        f"Make a warm-up call, and leave it out of timings: {how}.",
+        advice,
     )
 
 
@@ -40,10 +43,11 @@ def unstable_timing(costs: RunCosts) -> Finding | None:
         return None
     kernel = wording.worst(stakes)
     later = costs.kernels[kernel].later
+    remedy = None
     if not KernelGroup.of(kernel).on_cpu:
         cause = "The device is probably shared, or its clock is changing."
         advice = "Run alone on the device, and check its clock and power limits."
-    elif costs.run.threads == 1:
+    elif costs.threads == 1:
         cause = (
             "Its one thread probably competes for a core with other programs. If the same calls "
             "are slow in every step, their data may hold denormal numbers."
@@ -52,6 +56,7 @@ def unstable_timing(costs: RunCosts) -> Finding | None:
     else:
         cause = "Its threads probably compete for cores, with each other or with other programs."
         advice = "Use fewer threads in each process, then pin them (OMP_PROC_BIND=close, taskset)."
+        remedy = remedies.THREADS
         if wording.setting(costs, "OMP_PROC_BIND", "KMP_AFFINITY", "GOMP_CPU_AFFINITY"):
             advice = "Use fewer threads in each process, on cores that nothing else uses."
     return wording.finding(
@@ -63,6 +68,7 @@ def unstable_timing(costs: RunCosts) -> Finding | None:
         f"and about {spikes.above_fastest(later)[0]:,.0f} of {later.count:,} calls are slow.",
         cause,
         advice,
+        remedy,
     )
 
 

@@ -10,7 +10,7 @@ from kernlens.analysis.findings.finding import Finding
 from kernlens.analysis.findings.run_costs import RunCosts, Stakes, stake
 from kernlens.model.origins import Origin
 from kernlens.model.sites import Kernel
-from kernlens.units import amount
+from kernlens.units import amount, counted
 
 Places: TypeAlias = Iterable[tuple[Origin, float]]
 """Origins, each with its milliseconds at stake."""
@@ -74,7 +74,25 @@ def ms(value: float) -> str:
 def share(costs: RunCosts, stakes: Stakes) -> str:
     """Return "12.5 ms (40% of the time)"."""
     time = stake(stakes)
-    return f"{ms(time)} ({time / costs.total:.0%} of the time)"
+    return f"{ms(time)} ({time / costs.whole:.0%} of {'a step' if costs.run.steps else 'the time'})"
+
+
+def calls(costs: RunCosts, number: float) -> str:
+    return counted(round(number), "call") + (" a step" if costs.run.steps else "")
+
+
+def layer(origin: Origin) -> str:
+    return origin.layer or "the model itself"
+
+
+def by_kernel(parts: Iterable[tuple[Origin, Kernel, float]]) -> tuple[Stakes, Places]:
+    """Take stakes that are known by origin, and return them by kernel and by origin."""
+    sums: dict[Kernel, float] = defaultdict(float)
+    places = []
+    for origin, kernel, time in parts:
+        sums[kernel] += time
+        places.append((origin, time))
+    return list(sums.items()), places
 
 
 def share_and_worst(costs: RunCosts, stakes: Stakes) -> str:

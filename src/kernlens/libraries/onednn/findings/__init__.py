@@ -8,6 +8,7 @@ RULES: dict[str, Rule] = {
     "gemm-convolution": dispatch.gemm_convolution,
     "thread-count": tensors.thread_count,
     "reorder-overhead": tensors.reorder_overhead,
+    "denormals": tensors.denormal_numbers,
     "isa-limit": instructions.isa_limit,
     "emulated-dtype": instructions.emulated_dtype,
     "creation-overhead": creation.creation_overhead,

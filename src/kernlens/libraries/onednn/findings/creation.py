@@ -8,7 +8,7 @@ from itertools import chain
 from operator import itemgetter
 from typing import cast
 
-from kernlens.analysis.findings import thresholds, wording
+from kernlens.analysis.findings import remedies, thresholds, wording
 from kernlens.analysis.findings.finding import Finding
 from kernlens.analysis.findings.run_costs import RunCosts, Stakes, stake
 from kernlens.model.costs import CREATE_TIME, Cost
@@ -49,12 +49,14 @@ def creation_overhead(costs: RunCosts) -> Finding | None:
     built = costs.shared(Misses)
     time, misses = built.total, costs.run.cache_misses
     floor_ms = max(
-        thresholds.REPEATED_CREATION_SHARE * costs.total, thresholds.REPEATED_CREATION_MS
+        thresholds.REPEATED_CREATION_SHARE * costs.whole, thresholds.REPEATED_CREATION_MS
     )
     if time < floor_ms:
         return None
     kernel, kernel_ms = max(built.all, key=itemgetter(1))
+    remedy = None
     if stake(built.again) >= floor_ms:
+        remedy = remedies.PRIMITIVE_CACHE
         kernel = wording.worst(built.again)
         kernel_ms = next(ms for other, ms in built.all if other is kernel)
         cause = "The same primitives are built again and again, so the cache is off or too small."
@@ -64,7 +66,7 @@ def creation_overhead(costs: RunCosts) -> Finding | None:
     elif stake(built.churning) >= floor_ms:
         cause = "New sizes keep coming, and each needs its own primitive."
         advice = "Pad the inputs to a few fixed sizes."
-    elif any(time >= max(ms, share * costs.total) for ms, share in thresholds.ONE_OFF_CREATION):
+    elif any(time >= max(ms, share * costs.whole) for ms, share in thresholds.ONE_OFF_CREATION):
         cause = "Each is built once, so this delays the first result and not the later ones."
         advice = (
             "Create primitives at start-up and reuse them. If one is very slow to build, try a "
@@ -82,6 +84,7 @@ def creation_overhead(costs: RunCosts) -> Finding | None:
         f"{wording.ms(kernel_ms)}.",
         cause,
         advice,
+        remedy,
     )
 
 

@@ -3,9 +3,10 @@
 import re
 from collections import Counter
 
-from kernlens.analysis.findings import reference, thresholds, wording
+from kernlens.analysis.findings import reference, remedies, thresholds, wording
 from kernlens.analysis.findings.finding import Finding
 from kernlens.analysis.findings.instructions import stops_before_avx2
+from kernlens.analysis.findings.reorders import CHANNELS_LAST
 from kernlens.analysis.findings.run_costs import KernelGroup, RunCosts
 from kernlens.libraries.onednn.problem import primitive_of
 from kernlens.model.costs import Cost
@@ -16,7 +17,6 @@ from kernlens.units import counted
 _BESIDE_THE_POINT = re.compile(r"\bisa\b|skipping|depthwise|heuristic", re.IGNORECASE)
 # gemm:jit, x64:gemm:jit, gemm_s8u8s32:jit, gemm:blas. On Arm, gemm:acl is the tuned kernel.
 _GEMM = re.compile(r"(x64:)?i?gemm(_\w+)?:(jit|blas|mkl)|x64:gemm")
-_CHANNELS_LAST = re.compile(r"(acb|acdb|acdeb|nwc|nhwc|ndhwc)\b")
 _REASONS = 2
 
 
@@ -35,13 +35,15 @@ def gemm_convolution(costs: RunCosts) -> Finding | None:
     if not stakes:
         return None
     kernel = wording.worst(stakes)
-    if _CHANNELS_LAST.match(kernel.layout or ""):
+    remedy = None
+    if CHANNELS_LAST.match(kernel.layout or ""):
         advice = (
             "Let the library choose the layout of the weights (format `any`), or change what no "
             "direct kernel takes: groups, dilation, padding or the data type."
         )
     else:
         advice = "Let the library choose the layouts (format `any`), or use channels-last."
+        remedy = remedies.CHANNELS_LAST
     finding = wording.finding(
         costs,
         "gemm-convolution",
@@ -51,6 +53,7 @@ def gemm_convolution(costs: RunCosts) -> Finding | None:
         f"{kernel.impl}.{reference.tuned_twin(costs, kernel)}",
         "No direct kernel accepts it, so each window is copied out before it is multiplied.",
         advice,
+        remedy,
     )
     return _with_reasons(costs, finding, kernel)
 
@@ -68,7 +71,8 @@ def _copies_windows(kernel: Kernel, _: Cost) -> bool:
 def _with_reasons(costs: RunCosts, finding: Finding, kernel: Kernel) -> Finding:
     if reasons := _reasons(costs, kernel):
         return finding._replace(cause=reasons)
-    if costs.format.library != "onednn" or costs.run.dispatches:
+    asked = re.search("dispatch|all", wording.setting(costs, "ONEDNN_VERBOSE") or "")
+    if costs.format.library != "onednn" or costs.run.dispatches or asked:
         return finding
     how = "From oneDNN 3.2, ONEDNN_VERBOSE=1,dispatch prints the reason."
     return finding._replace(advice=f"{finding.advice} {how}")

@@ -2,7 +2,7 @@
 
 import re
 
-from kernlens.analysis.findings import thresholds, wording
+from kernlens.analysis.findings import remedies, thresholds, wording
 from kernlens.analysis.findings.finding import Finding
 from kernlens.analysis.findings.instructions import held_back, limited_library, stops_before_avx2
 from kernlens.analysis.findings.run_costs import KernelGroup, RunCosts
@@ -75,6 +75,7 @@ def _missing_amx(costs: RunCosts) -> Finding | None:
         if given
         else "AMX needs Linux 5.16 or later. Also check ONEDNN_MAX_CPU_ISA, and whether the "
         "virtual machine exposes amx_tile (lscpu).",
+        remedies.ISA if given else None,
     )
 
 
@@ -115,4 +116,5 @@ def emulated_dtype(costs: RunCosts) -> Finding | None:
         f'{kernel.impl}. The ISA, "{costs.run.isa}", has no {dtype} instructions.',
         "The library emulates the type, which is slower than f32.",
         advice,
+        remedies.ISA if given else None,
     )

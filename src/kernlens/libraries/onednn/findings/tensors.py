@@ -3,7 +3,7 @@
 from collections import defaultdict
 from math import prod
 
-from kernlens.analysis.findings import reorders, threads, thresholds, wording
+from kernlens.analysis.findings import denormals, remedies, reorders, threads, thresholds, wording
 from kernlens.analysis.findings.finding import Finding
 from kernlens.analysis.findings.run_costs import Member, RunCosts, Stakes, costliest, stake
 from kernlens.libraries.onednn.problem import primitive_of
@@ -15,6 +15,10 @@ _LOOKED_UP = 500
 
 def thread_count(costs: RunCosts) -> Finding | None:
     return threads.thread_count(costs, costs.shared(_stalled), "OMP_NUM_THREADS")
+
+
+def denormal_numbers(costs: RunCosts) -> Finding | None:
+    return None if costs.shared(_stalled) else denormals.denormals(costs, _operand_bytes)
 
 
 def reorder_overhead(costs: RunCosts) -> Finding | None:
@@ -65,6 +69,7 @@ def _in_one_pass(costs: RunCosts) -> Finding | None:
         "One pass can't show whether that happens in every pass or only in the first.",
         "Check that by logging a second pass. If they recur, reorder the weights once and keep "
         "them: freeze or prepack the model.",
+        remedies.PACK_WEIGHTS,
     )
 
 
