@@ -1,0 +1,276 @@
+"""Traces a few steps with PyTorch's own profiler, with a range around each layer."""
+
+from __future__ import annotations
+
+import functools
+import os
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext, suppress
+from time import perf_counter, perf_counter_ns, process_time
+from typing import Any
+
+from .library_log import LibraryLog
+from .lines import LineLog
+from .loop import Loop
+from .phases import Phase
+from .records import LINES, OPS, Step
+from .torch_compiles import Compiles
+from .torch_events import CLOCK, LAYER, Events
+from .torch_models import Layer, Models
+
+# No two are neighbours, and the gaps are odd, so that a loop that alternates is seen whole.
+_FIRST_TRACED = {0: LINES, 2: LINES, 4: OPS, 7: OPS, 10: OPS, 13: OPS, 16: OPS, 21: LINES}
+_MOST_TRACED = 40
+_SPACING = 1.4
+_SHARE_OF_RUN = 0.02
+_MOST_CALLS = 2000
+_SETTLED_THREAD = 2
+_NO_RANGE = nullcontext()
+
+
+class _Trace:
+    """A step that is being traced."""
+
+    def __init__(self, step: Step, profiler: Any) -> None:
+        self.step, self.profiler = step, profiler
+        self.thread = threading.get_ident()
+        self.running = self.whole = self.usable = True
+        self.one_call = False
+        self.calls = self.returned_ns = 0
+        self.clock: list[tuple[int, int]] = []
+        self.layers: dict[Layer, str] = {}
+        self.lines: LineLog | None = None
+        self.library_log: LibraryLog | None = None
+
+
+class _AtThreadExit:
+    """The profiler can be stopped only by the thread that started it."""
+
+    def __init__(self, action: Any) -> None:
+        self._action = action
+
+    def __del__(self) -> None:
+        self._action()
+
+
+class TorchTracer:
+    name = "torch"
+
+    def __init__(self, loop: Loop, torch: Any, models: Models, compiles: Compiles) -> None:
+        self._loop, self._torch, self._models, self._compiles = loop, torch, models, compiles
+        self.trains = False
+        self._trace: _Trace | None = None
+        self._range = getattr(
+            torch._C._profiler, "_RecordFunctionFast", torch.autograd.profiler.record_function
+        )
+        self._gradient_layers: dict[Layer, None] = {}
+        self._spent = 0.0
+        self._next: dict[str, int] = {}
+        self._starting = self._range_left_open = False
+        self._local = threading.local()
+        self._yield_to_other_profilers()
+        os.register_at_fork(after_in_child=self._forked)
+
+    def plan(self, phase: Phase, step: Step) -> str | None:
+        number = step.number
+        if number <= max(_FIRST_TRACED):
+            return _FIRST_TRACED.get(number)
+        due = self._next.get(phase.name, 30)
+        if number < due or phase.traced >= _MOST_TRACED:
+            return None
+        if self._spent * 1000 > _SHARE_OF_RUN * phase.total_ms and phase.traced > 3:
+            return None
+        self._next[phase.name] = number + (int(number * (_SPACING - 1)) | 1)
+        return OPS
+
+    def begin(self, step: Step) -> None:
+        wanted, step.tracing = step.tracing, None
+        if self._trace and self._trace.thread == threading.get_ident():
+            self._halt()
+        # A range that ends during a later trace makes PyTorch write into the earlier one's memory.
+        risky, self._range_left_open = self._range_left_open, False
+        if not wanted or risky or (self._trace and self._trace.running):
+            return
+        if not self._loop.may_trace or self._torch._C._autograd._profiler_enabled():
+            return
+        started = perf_counter()
+        self._models.refresh()
+        trace = self._trace = _Trace(step, self._start_profiler())
+        if threading.current_thread() is not threading.main_thread():
+            trace.one_call = self._loop.same_thread < _SETTLED_THREAD
+            if not hasattr(self._local, "at_exit"):
+                self._local.at_exit = _AtThreadExit(self._halt)
+        step.tracing = wanted
+        if wanted == LINES:
+            trace.library_log = LibraryLog.start(self._torch)
+            trace.lines = LineLog(self._lines_are_full)
+        self._mark_clock(trace)
+        if trace.lines:
+            trace.lines.start()
+        self._spent += perf_counter() - started
+
+    def _start_profiler(self) -> Any:
+        torch, options = self._torch, {}
+        for device in ("cuda", "xpu"):
+            if hasattr(torch, device) and getattr(torch, device).is_initialized():
+                getattr(torch, device).synchronize()  # or the last step's kernels would count
+                modern = hasattr(torch.autograd.profiler.profile(enabled=True), "use_device")
+                options = {"use_device": device} if modern else {"use_cuda": True}
+        profiler = torch.autograd.profiler.profile(record_shapes=True, use_kineto=True, **options)
+        self._starting = True
+        try:
+            return profiler.__enter__()
+        finally:
+            self._starting = False
+
+    def _mark_clock(self, trace: _Trace) -> None:
+        """The profiler has a clock of its own. These events tie it to ours."""
+        for _ in range(4):
+            with self._range(CLOCK):
+                now = perf_counter_ns()
+            trace.clock.append((now, perf_counter_ns()))
+
+    def is_tracing_here(self) -> bool:
+        trace = self._trace
+        return trace is not None and trace.running and trace.thread == threading.get_ident()
+
+    def range(self, layer: Layer | None) -> Any:
+        if layer is None or self._trace is None or not self.is_tracing_here():
+            return _NO_RANGE
+        layers = self._trace.layers
+        return self._range(layers.get(layer) or layers.setdefault(layer, f"{LAYER}{len(layers)}"))
+
+    @contextmanager
+    def in_compiled_code(self) -> Iterator[None]:
+        """Compiled code has no lines to follow, and its first call is the compiler's."""
+        trace = self._trace
+        if trace and trace.step.number == 0:
+            trace.usable = False
+            self._halt()
+        if trace and trace.lines:
+            trace.lines.stop()
+        try:
+            yield
+        finally:
+            if trace and trace.lines and trace.running:
+                trace.lines.start()
+
+    def layer_returned(self, layer: Layer | None, result: Any) -> None:
+        if isinstance(result, (tuple, list)) and result:
+            result = result[0]
+        if layer and isinstance(result, self._torch.Tensor) and result.requires_grad:
+            self._gradient_layers[layer] = None
+
+    def call_returned(self, layer: Layer) -> None:
+        now, trace = perf_counter_ns(), self._trace
+        with self._loop.guard:
+            compiled = self._compiles.happened(layer)
+            if trace is None or not self.is_tracing_here():
+                return
+            trace.usable &= not compiled
+            trace.returned_ns = now
+            trace.calls += 1
+            if trace.one_call or trace.calls > _MOST_CALLS:
+                self._halt_early(trace)
+
+    def _lines_are_full(self) -> None:
+        if self._trace and not self._loop.in_call:
+            with self._loop.guard:
+                self._halt_early(self._trace)
+
+    def _halt_early(self, trace: _Trace) -> None:
+        started, cpu_started = perf_counter(), process_time()
+        trace.whole = False
+        self._halt()
+        self._loop.leave_out(perf_counter() - started, process_time() - cpu_started)
+
+    def _halt(self) -> None:
+        trace = self._trace
+        if trace is None or not self.is_tracing_here():
+            return
+        trace.running = False
+        try:
+            if trace.lines:
+                trace.lines.stop()
+            self._mark_clock(trace)
+        finally:
+            trace.profiler.__exit__(None, None, None)
+            if trace.library_log:
+                trace.library_log.stop()
+
+    def end(self, step: Step) -> None:
+        trace = self._trace
+        if trace is None or trace.step is not step:
+            return
+        started = perf_counter()
+        self._halt()
+        if trace.running:  # on another thread, which stops it when it next calls a model
+            trace.one_call = True
+            return
+        self._trace = None
+        if trace.usable and step.ms:
+            until = trace.returned_ns if step.partial and not self._loop.step_name else None
+            events = Events(trace.profiler.kineto_results.events(), list(trace.layers), trace.lines)
+            rows = events.rows(trace.clock, until)
+            self.trains |= any(row.place.backward for row in rows)
+            self._range_left_open = events.range_left_open
+            log = trace.library_log
+            other = events.other_work(log.records if log else [])
+            whole_log = log is None or log.complete
+            self._loop.add_trace(step, rows, whole=trace.whole, whole_log=whole_log, **other)
+        self._spent += perf_counter() - started
+
+    def finish(self) -> None:
+        self._halt()
+
+    def facts(self) -> dict[str, Any]:
+        torch = self._torch
+        capability = getattr(getattr(torch.backends, "cpu", None), "get_cpu_capability", None)
+        return {
+            "version": str(torch.__version__),
+            "threads": torch.get_num_threads(),
+            "isa": capability() if capability else None,
+            "onednn_enabled": bool(torch.backends.mkldnn.enabled),
+            "library_headers": LibraryLog.headers,
+            "trains": self.trains,
+            "gradient_layers": list(self._gradient_layers),
+            "helpers": sorted(self._models.helpers),
+            "recompilations": list(self._compiles.again.values()),
+        }
+
+    def _yield_to_other_profilers(self) -> None:
+        """PyTorch runs one profiler at a time, and the script's own comes first."""
+
+        def yielding(start: Any) -> Any:
+            @functools.wraps(start)
+            def start_theirs(*args: Any, **kwargs: Any) -> Any:
+                if not self._starting and self._loop.may_trace:
+                    self._loop.may_trace = False
+                    self._loop.note(
+                        "own-profiler",
+                        "The script starts PyTorch's profiler, so no step was traced after that, "
+                        "and steps that it profiles are slower. Turn it off for a full profile.",
+                    )
+                    if self._trace:
+                        self._trace.usable = False
+                        self._halt()
+                return start(*args, **kwargs)
+
+            return start_theirs
+
+        module = self._torch.autograd.profiler
+        for name in ("_prepare_profiler", "_enable_profiler"):
+            setattr(module, name, yielding(getattr(module, name)))
+
+    def _forked(self) -> None:
+        """A child, such as a DataLoader's worker, would go on recording for ever."""
+        trace, self._trace = self._trace, None
+        if trace and trace.running:
+            self._inherited = trace  # freeing it would stop a profiler that is not ours
+            if trace.lines:
+                trace.lines.stop()
+            if trace.library_log:
+                trace.library_log.abandon()
+            with suppress(Exception):
+                self._torch._C._autograd._enable_record_function(False)
