@@ -1,16 +1,20 @@
 """Options of the commands that launch a program under a tool."""
 
-from typing import Any, NamedTuple
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import click
 
 from kernlens.cli import options
 from kernlens.collectors import COLLECTOR_NAMES, collector
-from kernlens.collectors.base import Collector, Options
+from kernlens.collectors.base import Options
+
+if TYPE_CHECKING:
+    from kernlens.collectors.job import Collector
 
 
 class Tool(NamedTuple):
-    collector: Collector
+    collector: "Collector"
     options: Options
 
 
@@ -21,6 +25,19 @@ def _tool(chosen: str, events: tuple[str, ...], **rest: Any) -> Tool:
     )
 
 
+step = click.option(
+    "--step",
+    metavar="NAME",
+    help="Start a step at each call of this function, or of a module with this class or path.",
+)
+
+steps = click.option(
+    "--steps",
+    type=click.IntRange(min=1),
+    metavar="N",
+    help="End the program after N steps, not counting the warm-up.",
+)
+
 tool = options.bundle(
     "tool",
     _tool,
@@ -30,9 +47,11 @@ tool = options.bundle(
         type=click.Choice(COLLECTOR_NAMES),
         default="onednn",
         metavar="TOOL",
-        help=f"One of {', '.join(COLLECTOR_NAMES)}; sampler is the better of perf and gprofng "
-        "that works here. [default: onednn]",
+        help=f"One of {', '.join(COLLECTOR_NAMES)}. auto is whichever of torch and ort the "
+        "program uses; sampler is the better of perf and gprofng. [default: onednn]",
     ),
+    step=step,
+    steps=steps,
     delimiter=options.delimiter,
     events=click.option(
         "--events",
@@ -63,3 +82,28 @@ tool = options.bundle(
 )
 
 force = click.option("--force", is_flag=True, help="Replace the recording that is there.")
+
+launches = click.option(
+    "--launches",
+    type=click.IntRange(min=1),
+    default=1,
+    metavar="N",
+    help="Run the program N times, so that compare can tell a change from noise. [default: 1]",
+)
+
+words = click.argument(
+    "words", metavar="-- CMD...", nargs=-1, required=True, type=click.UNPROCESSED
+)
+
+
+def folder(*, required: bool) -> options.Callback:
+    default = "" if required else " [default: a new one in your cache]"
+    return click.option(
+        "-o",
+        "--output",
+        "folder",
+        type=click.Path(path_type=Path, readable=False),
+        required=required,
+        metavar="DIR",
+        help=f"The folder for the recording.{default}",
+    )

@@ -4,9 +4,12 @@ import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from kernlens.collectors.base import Collector
+    from kernlens.collectors.job import Collector
 
 _TABLE = {
+    "auto": ("probing", "AUTO"),
+    "torch": ("probing", "TORCH"),
+    "ort": ("probing", "ORT"),
     "onednn": ("onednn", "COLLECTOR"),
     "perf": ("perf", "COLLECTOR"),
     "gprofng": ("gprofng", "COLLECTOR"),

@@ -1,11 +1,8 @@
-"""What a collector is, and what it can be asked for."""
+"""What a collector can be asked for, and what it says of its tool."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple, Protocol
-
-if TYPE_CHECKING:
-    from kernlens.collectors.job import Job
+from typing import Any, NamedTuple
 
 
 @dataclass(frozen=True)
@@ -22,6 +19,12 @@ class Options:
     branch_sim: bool | None = None
     tool_arg: tuple[str, ...] = ()
     """More words for the tool's own command line."""
+    step: str | None = None
+    steps: int | None = None
+    trace: bool = True
+    """Without it, probes only time the steps. This and `extensions` have no flag."""
+    extensions: Mapping[str, Any] | None = None
+    """Modules of `probes` to load into the program, each with its settings."""
 
 
 class ToolCheck(NamedTuple):
@@ -32,21 +35,3 @@ class ToolCheck(NamedTuple):
     """Its version and limits, or why it doesn't work: "not installed"."""
     remedy: str | None = None
     """A command that installs or enables it."""
-
-
-class Collector(Protocol):
-    @property
-    def name(self) -> str: ...
-
-    @property
-    def takes(self) -> frozenset[str]:
-        """The fields of Options that it acts on. The others are refused."""
-
-    def check(self) -> ToolCheck:
-        """Try the tool, on something trivial."""
-
-    def notices(self, options: Options) -> Sequence[str]:
-        """Return what the user should know before the run, or refuse the options."""
-
-    def collect(self, job: "Job") -> None:
-        """Call `job.run` once, and name what it left, whether or not the program ended well."""

@@ -3,17 +3,21 @@
 import os
 import re
 import shutil
+from collections.abc import Callable
 from dataclasses import fields
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 
+from kernlens import collectors, machine
 from kernlens.collectors import environment
-from kernlens.collectors.base import Collector, Options
-from kernlens.collectors.job import Job
+from kernlens.collectors.base import Options
+from kernlens.collectors.job import Collector, Job, TryInstead
 from kernlens.errors import KernlensError
 from kernlens.files import whole_file
 from kernlens.model.profile import Profile
 from kernlens.process import Command, Interrupted, Outcome
+from kernlens.process.group import Group
 from kernlens.readers import manifest, recording
 from kernlens.readers.load import read_ranks
 from kernlens.readers.manifest import RunRecord
@@ -41,10 +45,12 @@ class Recorder:
         force: bool = False,
         show: bool = True,
         temporary: bool = False,
+        tell: Callable[[str], None] = lambda message: None,
     ) -> None:
         """Check that the recording can be made. Nothing is written before the first launch.
 
-        With `temporary`, messages don't promise that the folder is kept.
+        With `temporary`, messages don't promise that the folder is kept. `tell` hears of a
+        change of collector.
         """
         _check_options(collector, options)
         self._replacing = _check_folder(folder, force)
@@ -59,19 +65,25 @@ class Recorder:
         self.folder = folder
         self.entries: list[RunRecord] = []
         self._collector, self._command, self._options = collector, command, options
-        self._show, self._temporary = show, temporary
+        self._show, self._temporary, self._tell = show, temporary, tell
         self._existed = folder.exists()
 
-    def launch(self, timeout: float | None = None) -> Outcome:
+    def launch(
+        self, timeout: float | None = None, started: Callable[[Group], object] | None = None
+    ) -> Outcome:
         """Run the program once more. Once the launch is saved, raise if it did not end well."""
         # An old recording stays whole until there is something to put in its place.
         root = self.folder / f".replacement-{os.urandom(4).hex()}" if self._replacing else None
         job = self._job(root or self.folder, timeout)
+        job.started = started
         try:
             outcome = self._collect(job)
             if root and (outcome.ok or self._readable(root, job.entry)):
                 _replace(self.folder, root)
                 self._replacing = False
+        except TryInstead as other:
+            self._change_to(collectors.collector(other.collector), str(other))
+            return self.launch(timeout, started)
         except OSError as error:
             raise KernlensError(
                 f"{self.folder}: cannot write the recording: {error.strerror or error}. "
@@ -96,15 +108,37 @@ class Recorder:
         number = len(self.entries)
         return recording.read_run(self.folder, number, self.entries[-1], request, read_ranks)
 
+    def save(self) -> None:
+        """Write run.json again, after a change to `entries`."""
+        self._save(self.folder)
+
+    def discard_last(self) -> None:
+        shutil.rmtree(self.folder / f"launch-{len(self.entries)}", ignore_errors=True)
+        self.entries.pop()
+        self.save()
+
+    def _save(self, root: Path) -> None:
+        with whole_file(root / manifest.NAME) as file:
+            file.write(manifest.dump(self.entries, f"kernlens {version('kernlens')}"))
+
+    def _change_to(self, collector: Collector, reason: str) -> None:
+        if not (tool := collector.check()).works:
+            remedy = f" To get one: {tool.remedy}" if tool.remedy else ""
+            raise KernlensError(
+                "The program uses neither PyTorch nor ONNX Runtime, no library logged a call, and "
+                f"no {collector.name} works here: {tool.detail.rstrip('.')}.{remedy}"
+            )
+        self._collector, self._options = collector, Options()
+        for message in (reason, *collector.notices(self._options)):
+            self._tell(message)
+
     def _job(self, root: Path, timeout: float | None) -> Job:
         shown = Command(self._command.argv, environment.relevant(self._command.env))
-        entry = RunRecord(collector=self._collector.name, command=str(shown))
+        entry = RunRecord(
+            collector=self._collector.name, command=str(shown), machine=machine.identity()
+        )
         self.entries.append(entry)
-
-        def save() -> None:
-            with whole_file(root / manifest.NAME) as file:
-                file.write(manifest.dump(self.entries, f"kernlens {version('kernlens')}"))
-
+        save = partial(self._save, root)
         folder = root.absolute() / f"launch-{len(self.entries)}"
         return Job(self._command, self._options, folder, entry, save, self._show, timeout)
 
@@ -116,11 +150,14 @@ class Recorder:
             raise
         try:
             self._collector.collect(job)
+        except TryInstead:
+            self._withdraw(job)
+            raise
         except KernlensError as error:
             if job.outcome is None:
                 self._withdraw(job)
                 raise
-            job.entry.warnings.append(str(error))
+            job.warn("not-collected", str(error))
             if job.outcome.ok:  # else the program's own failure is the cause, and says more
                 _finish(job)
                 raise

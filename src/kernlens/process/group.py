@@ -19,7 +19,7 @@ from kernlens.process.outcome import Outcome
 Stream: TypeAlias = IO[bytes] | int | None
 
 # Its input closes when we die, however we die.
-_GUARD = 'read -r line; kill -s KILL -- "-$1"'
+_GUARD = 'all="-$1"; while read -r one; do all="$all -$one"; done; kill -s KILL -- $all'
 
 
 class Group:
@@ -33,6 +33,7 @@ class Group:
             )
         self.exited = threading.Event()
         self._outcome: Outcome
+        self._adopted: set[int] = set()
         self._started_ms = time.time() * 1000
         self._start = time.perf_counter()
         self.child = _start(command, stdin, stdout, stderr, cwd)
@@ -63,11 +64,22 @@ class Group:
 
     def send(self, number: int) -> bool:
         """Signal every process of the group, and say whether there was one."""
-        try:
-            os.killpg(self.child.pid, number)
-        except (ProcessLookupError, PermissionError):
-            return False
-        return True
+        found = False
+        for group in (self.child.pid, *self._adopted):
+            try:
+                os.killpg(group, number)
+                found = True
+            except (ProcessLookupError, PermissionError):
+                self._adopted.discard(group)
+        return found
+
+    def adopt(self, group: int) -> None:
+        """Take in a process group that a descendant has started, as torchrun does for a rank."""
+        if group != self.child.pid and group not in self._adopted:
+            self._adopted.add(group)
+            if self._guard and self._guard.stdin:
+                with suppress(OSError, ValueError):
+                    os.write(self._guard.stdin.fileno(), b"%d\n" % group)
 
     def outcome(self, last_lines: tuple[str, ...]) -> Outcome:
         self.exited.wait()

@@ -43,6 +43,8 @@ def run(
     stdin: bytes | None = None,
     timeout: float | None = None,
     cwd: Path | None = None,
+    started: Callable[[Group], object] | None = None,
+    enough: Callable[[], bool] = lambda: False,
 ) -> Outcome:
     """Run a command. A child that fails is an Outcome; one that can't start is a KernlensError.
 
@@ -50,7 +52,8 @@ def run(
     of it, cut anywhere. `visible` picks from whole lines what is for people; that goes to our
     standard error if `show`, and into the last lines. A `stdout` sink takes that stream for
     itself. `tick` is called several times a second. Without `stdin`, the child reads ours.
-    Ctrl-C, SIGTERM and SIGHUP end the group, then raise Interrupted.
+    Ctrl-C, SIGTERM and SIGHUP end the group, then raise Interrupted. `started` gets the group as
+    soon as it exists. Once `enough` is true, the group is ended, and that counts as a success.
     """
     echo = Echo(show, visible)
 
@@ -76,10 +79,20 @@ def run(
                 _enlarge(pipe)
                 selector.register(pipe, selectors.EVENT_READ, sink)
         pump = _Pump(group, selector, on_tick)
-        timed_out = not pump.until(lambda: group.exited.is_set() or bool(stops), timeout)
-        left_running = pump.wind_down(stops, timed_out)
+        if started:
+            started(group)
+
+        def ended() -> bool:
+            return group.exited.is_set() or bool(stops)
+
+        timed_out = not pump.until(lambda: ended() or enough(), timeout)
+        if satisfied := enough():
+            pump.until(ended, _SAVE_SECONDS)
+        left_running = pump.wind_down(stops, timed_out or satisfied)
+    outcome = group.outcome(echo.finish())
     outcome = replace(
-        group.outcome(echo.finish()),
+        outcome,
+        exit_code=0 if satisfied else outcome.exit_code,
         timed_out=timed_out,
         interrupted=bool(stops),
         left_running=left_running,
@@ -108,14 +121,14 @@ class _Pump:
             self._tick()
         return True
 
-    def wind_down(self, stops: list[int], timed_out: bool) -> bool:
+    def wind_down(self, stops: list[int], at_once: bool) -> bool:
         """End the group, gently first. Say whether the child left writers behind."""
         group = self._group
         left_running = False
         if stops:
             group.send(signal.SIGINT)
             self.until(lambda: group.exited.is_set() or len(stops) > 1, _SAVE_SECONDS)
-        elif not timed_out and not self.until(self._gone, _LINGER_SECONDS):
+        elif not at_once and not self.until(self._gone, _LINGER_SECONDS):
             left_running = self._held_open()
         for number in (signal.SIGTERM, signal.SIGKILL):
             if group.send(number):

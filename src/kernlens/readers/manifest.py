@@ -47,6 +47,9 @@ class RunRecord:
     """From the collector to its reader."""
     facts: dict[str, str] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
+    warning_kinds: dict[str, str] = field(default_factory=dict)
+    """By the warning's text."""
+    machine: str | None = None
 
     @property
     def complete(self) -> bool:
@@ -98,10 +101,10 @@ _TEXT = ("text", _optional(_text))
 _TIME = ("a time in ms", _optional(_time))
 _TEXT_BY_NAME = ("an object of texts", _map_of(_text))
 _FIELDS: dict[str, tuple[str, Check]] = {
-    **dict.fromkeys(("collector", "command", "delimiter", "format"), _TEXT),
+    **dict.fromkeys(("collector", "command", "delimiter", "format", "machine"), _TEXT),
     **dict.fromkeys(("wall_ms", "user_ms", "system_ms"), _TIME),
     **dict.fromkeys(("started_ms", "delimiter_ms", "last_output_ms"), _TIME),
-    **dict.fromkeys(("environment", "facts"), _TEXT_BY_NAME),
+    **dict.fromkeys(("environment", "facts", "warning_kinds"), _TEXT_BY_NAME),
     "state": ("text", _text),
     "exit_code": ("an exit status", _optional(lambda v: type(v) is int and abs(v) <= 1 << 32)),
     "outputs": ("a list of paths inside the folder", _list_of(_inner_path)),

@@ -1,7 +1,7 @@
 """A recording: run.json beside each launch's tool output. Reading one never runs anything."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -53,16 +53,20 @@ def read_run(
         if entry.complete and isinstance(error, NoRecords) and entry.collector == "onednn":
             raise KernlensError(
                 f"{folder}: the program printed no oneDNN records, so it probably does not use "
-                "oneDNN for this work, or hides its standard output. Any program can be profiled "
-                "with `kernlens record --with sampler`."
+                "oneDNN for this work, or hides its standard output. `--with auto` sees every op "
+                "of a PyTorch or ONNX Runtime script. Any program can be profiled with "
+                "`kernlens record --with sampler`."
             ) from error
         if entry.complete:
             raise
         raise KernlensError(f"{folder}: launch {number} {_ending(entry)}. {error}") from error
     for part in (profile, *profile.companions):
         part.incomplete |= not entry.complete
+        part.runs[0].side_files = inner.recorded["side_files"] if inner.recorded else {}
         _describe(part.runs[0], entry, request.delimiter or entry.delimiter)
-    profile.caveats += [Caveat("recorded", None, text) for text in entry.warnings]
+    profile.caveats += [
+        Caveat(entry.warning_kinds.get(text, "recorded"), None, text) for text in entry.warnings
+    ]
     if entry.delimiter and request.delimiter is None:
         profile.caveats.append(
             Caveat.of(
@@ -98,7 +102,7 @@ def _request_for(folder: Path, entry: RunRecord, request: Request) -> Request:
     cut_at_ms = entry.delimiter_ms if delimiter and delimiter == entry.delimiter else None
     if cut_at_ms is not None and any(entry.format == known.name for known in FILE_FORMATS):
         delimiter = None  # such a file has no lines of the program, so its reader cuts by time
-    recorded: dict[str, Any] = vars(entry) | {
+    recorded: dict[str, Any] = asdict(entry) | {
         "cut_at_ms": cut_at_ms,
         "side_files": {
             role: [path for name in names if (path := manifest.file_in(folder, name))]
@@ -114,9 +118,12 @@ def _describe(run: Run, entry: RunRecord, delimiter: str | None) -> None:
     run.command = entry.command or run.command
     run.environment = dict(entry.environment)
     run.facts |= entry.facts
+    run.machine = entry.machine
+    if isinstance(digests := entry.details.get("source_digests"), dict):
+        run.source_digests |= {file: str(digest) for file, digest in digests.items()}
     if entry.started_ms:  # copying a folder changes the times of its files
         run.written_at = entry.started_ms / 1000
-    if entry.wall_ms is None:
+    if entry.wall_ms is None or run.steps:
         return
     if delimiter == entry.delimiter and entry.delimiter_ms and entry.started_ms:
         exit_ms = entry.started_ms + entry.wall_ms

@@ -215,8 +215,11 @@ class Loop:
             self.save()  # for a program that is killed
         for extension in self.extensions if ended.ms else ():
             extension.step_ended(ended)
-        if limit and phase.count > limit and phase.count - phase.warmup() >= limit:
-            self.end_program()
+        if limit and phase.count > limit:
+            # Ranks must agree on the last step, or one would lose its peer in a collective.
+            warmup = 1 if "RANK" in os.environ else phase.warmup()
+            if phase.count - warmup >= limit:
+                self.end_program()
 
     def add_trace(self, step: Step, rows: list[Row], **more: Any) -> None:
         if step.ms and step.phase in self._phases:
@@ -231,7 +234,7 @@ class Loop:
         """
         self.finish()
         with suppress(OSError):
-            os.close(os.open(f"{self._path()}.ended", os.O_CREAT | os.O_WRONLY, 0o644))
+            os.close(os.open(f"{self.settings['folder']}/ended", os.O_CREAT | os.O_WRONLY, 0o644))
         for stream in (sys.stdout, sys.stderr):
             with suppress(Exception):
                 stream.flush()

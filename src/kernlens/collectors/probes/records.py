@@ -23,6 +23,9 @@ class Place(NamedTuple):
     in_call: bool = False
     """During an outermost model call."""
 
+    def at(self, line: tuple[str | None, int | None]) -> Place:
+        return Place(self[0], self[1], self[2], line[0], line[1], self[5], self[6])
+
 
 class Row(NamedTuple):
     """The self time of one op in one place, during one step."""
@@ -35,6 +38,8 @@ class Row(NamedTuple):
     ms: float
     children: int = 0
     """The events directly inside it. What it costs to record those is part of `ms`."""
+    inclusive_ms: float = 0.0
+    """For a PyTorch op: its time with the ops inside it."""
 
 
 class Step:
@@ -66,6 +71,7 @@ def tables(rows: list[Row]) -> dict[str, Any]:
             row.calls,
             round(row.ms, 6),
             row.children,
+            round(row.inclusive_ms, 6),
         )
         for row in rows
     ]

@@ -157,7 +157,7 @@ class _Calls:
             self._thread.mode = mode
 
     def _within_forward(self, caller: Caller) -> tuple[str, int]:
-        """A `forward` that was called directly shows only by its layers. The first stands for it."""
+        """A `forward` called directly shows only by its layers. The first stands for it."""
         frame = next((f for f in frames(sys._getframe()) if f.f_code is caller.forward), None)
         if frame is None:
             return caller.name, caller.rank

@@ -29,7 +29,7 @@ class _Open:
     def __init__(self, start: int, end: int, place: Place, op: str, arguments: str) -> None:
         self.since, self.end, self.place, self.op, self.arguments = start, end, place, op, arguments
         self.total: list[int] | None = None
-        """For an op, its row's calls, nanoseconds and children."""
+        """For an op, its row's calls, nanoseconds, children and nanoseconds with them."""
 
 
 class Events:
@@ -43,7 +43,7 @@ class Events:
         self._arguments: dict[Any, str] = {}
         self._forward: dict[int, Place] = {}
         self._last_backward = Place(backward=True)
-        self._launchers: dict[int, tuple[Place, str]] = {}
+        self._launchers: dict[int, tuple[Place, str, str]] = {}
         self._stretches: list[tuple[int, Place, str]] = []
         """From when on each op had the step's thread."""
         self._ours: list[int] = []
@@ -85,8 +85,8 @@ class Events:
             self._sweep(events, start, end, own=False)
         self._deduct_waiting(sum(total[1] for total in self._totals.values()) - before)
         return [
-            Row(*key, calls, ns / 1e6, children)
-            for key, (calls, ns, children) in self._totals.items()
+            Row(*key, calls, ns / 1e6, children, whole_ns / 1e6)
+            for key, (calls, ns, children, whole_ns) in self._totals.items()
         ]
 
     def _their_time(self, ours: int) -> int:
@@ -146,17 +146,18 @@ class Events:
                 return None
             arguments = self._arguments_of(name, event)
         inner = _Open(start, end, place, name, arguments)
-        inner.total = self._totals.setdefault((place, name, arguments), [0, 0, 0])
+        inner.total = self._totals.setdefault((place, name, arguments), [0, 0, 0, 0])
         inner.total[0] += 1
+        inner.total[3] += end - start
         if self._on_devices and not event.linked_correlation_id():
-            self._launchers[event.correlation_id()] = (place, name)
+            self._launchers[event.correlation_id()] = (place, name, arguments)
         return inner
 
     def _with_line(self, place: Place, start: int, end: int) -> Place:
         if self._lines is None or place.file is not None:
             return place
         line = self._lines.at(self._our_time((start + end) // 2))
-        return Place(*place[:3], *line, *place[5:])
+        return place.at(line)
 
     def _charge(self, event: _Open, until: int, children: int) -> None:
         """Give an event the time since its start or its last child."""
@@ -174,8 +175,8 @@ class Events:
         if self._lines is not None:
             parts = self._lines.between(self._our_time(since), self._our_time(until))
         for line, ns in parts:
-            key = (Place(*place[:3], *line, *place[5:]), event.op, _NO_ARGUMENTS)
-            total = self._totals.setdefault(key, [0, 0, 0])
+            key = (place.at(line), event.op, _NO_ARGUMENTS)
+            total = self._totals.setdefault(key, [0, 0, 0, 0])
             total[1] += ns
         if total is not None:
             total[2] += children
@@ -211,7 +212,7 @@ class Events:
         """Return the device's kernels and the libraries' records, with the op that caused each."""
         kernels: dict[tuple[Any, ...], list[float]] = {}
         for event in self._on_devices:
-            launcher = self._launchers.get(event.linked_correlation_id(), (Place(), None))
+            launcher = self._launchers.get(event.linked_correlation_id(), (Place(), None, ""))
             total = kernels.setdefault((*launcher, event.name(), event.device_index()), [0, 0.0])
             total[0] += 1
             total[1] += event.duration_ns() / 1e6

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import os
+import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
@@ -11,7 +12,7 @@ from time import perf_counter, perf_counter_ns, process_time
 from typing import Any
 
 from .library_log import LibraryLog
-from .lines import LineLog
+from .lines import Line, LineLog, line_of
 from .loop import Loop
 from .phases import Phase
 from .records import LINES, OPS, Step
@@ -64,7 +65,7 @@ class TorchTracer:
         self._range = getattr(
             torch._C._profiler, "_RecordFunctionFast", torch.autograd.profiler.record_function
         )
-        self._gradient_layers: dict[Layer, None] = {}
+        self._gradient_layers: dict[Layer, Line] = {}
         self._spent = 0.0
         self._next: dict[str, int] = {}
         self._starting = self._range_left_open = False
@@ -111,7 +112,8 @@ class TorchTracer:
         self._spent += perf_counter() - started
 
     def _start_profiler(self) -> Any:
-        torch, options = self._torch, {}
+        torch = self._torch
+        options: dict[str, Any] = {}
         for device in ("cuda", "xpu"):
             if hasattr(torch, device) and getattr(torch, device).is_initialized():
                 getattr(torch, device).synchronize()  # or the last step's kernels would count
@@ -159,8 +161,9 @@ class TorchTracer:
     def layer_returned(self, layer: Layer | None, result: Any) -> None:
         if isinstance(result, (tuple, list)) and result:
             result = result[0]
-        if layer and isinstance(result, self._torch.Tensor) and result.requires_grad:
-            self._gradient_layers[layer] = None
+        recorded = isinstance(result, self._torch.Tensor) and result.requires_grad
+        if recorded and layer and layer not in self._gradient_layers:
+            self._gradient_layers[layer] = line_of(sys._getframe())
 
     def call_returned(self, layer: Layer) -> None:
         now, trace = perf_counter_ns(), self._trace
@@ -234,7 +237,7 @@ class TorchTracer:
             "onednn_enabled": bool(torch.backends.mkldnn.enabled),
             "library_headers": LibraryLog.headers,
             "trains": self.trains,
-            "gradient_layers": list(self._gradient_layers),
+            "gradient_layers": [(*layer, *line) for layer, line in self._gradient_layers.items()],
             "helpers": sorted(self._models.helpers),
             "recompilations": list(self._compiles.again.values()),
         }

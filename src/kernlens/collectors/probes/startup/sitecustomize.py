@@ -30,7 +30,7 @@ def _run_the_users_own() -> None:
 
 sys.path[:] = [path for path in sys.path if os.path.abspath(path) != _HERE]  # noqa: PTH100
 try:
-    if sys.version_info >= (3, 9) and "KERNLENS_PROBE" in os.environ:  # noqa: UP036
+    if sys.version_info >= (3, 9) and "KERNLENS_PROBE" in os.environ:
         _start_probe()
 finally:
     _run_the_users_own()

@@ -1,0 +1,1 @@
+"""What the probes of `kernlens profile` saved, as the costs of one step."""

@@ -1,0 +1,78 @@
+"""The work that a step's ops asked for: calls into oneDNN and MKL, and kernels on a GPU."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from kernlens.model.caveats import Caveat
+from kernlens.model.costs import EXEC_TIME, Cost
+from kernlens.model.profile import Detail, Profile, Run
+from kernlens.readers.probe.loops import Loop
+from kernlens.readers.probe.naming import Names
+from kernlens.readers.request import Request
+from kernlens.registry import format_named, module
+
+# For each library's format: the records that are its own, and those of them that are calls.
+_LIBRARIES = {
+    "onednn": (re.compile(r"(one)?dnnl?_verbose,"), re.compile(r",exec(:\w+)?,")),
+    "mkl": (re.compile(r"MKL_VERBOSE "), re.compile(r" \w+\(")),
+}
+
+
+def library_calls(loop: Loop, names: Names, source: str, request: Request) -> Iterator[Profile]:
+    """Yield a profile for each library, from the one step in which its log was on."""
+    trace = next(iter(loop.line_traces), None)
+    if trace is None:
+        return
+    headers = loop.process.frameworks[loop.phase.framework].library_headers
+    for name, (is_own, is_call) in _LIBRARIES.items():
+        records = [record for record in trace.library_records if is_own.match(record.text)]
+        if not records:
+            continue
+        lines = [*filter(is_own.match, headers), *(record.text for record in records)]
+        with_calls = replace(request, detail=request.detail | Detail.CALLS)
+        reader = module(format_named(name).reader).Reader(source, with_calls)
+        reader.feed(list(enumerate(lines, 1)), final=True)
+        profile: Profile | None = reader.finish()
+        if profile is None or not profile.calls:
+            continue
+        run = profile.runs[0]
+        calls = run.calls[0]
+        asked = [names.origin(r.place, r.host_op) for r in records if is_call.search(r.text)]
+        if len(asked) == len(calls.index):
+            for origin, index, ms in zip(asked, calls.index, calls.duration_ms, strict=True):
+                run.cost_from(origin, calls.kernels[index]).add_call(ms)
+        if Detail.CALLS not in request.detail:
+            run.calls.clear()
+        if not trace.whole_log:
+            profile.incomplete = True
+            text = f"A step makes more {name} calls than a probe keeps. These are its first."
+            profile.caveats.append(Caveat("partial-library-log", None, text))
+        yield profile
+
+
+def device_work(loops: Sequence[Loop], names: Names, host: Run) -> Run | None:
+    """Return a mean step's kernels, and note in `host` which op launched them."""
+    traces = [trace for loop in loops for trace in loop.traces]
+    if not any(trace.device_kernels for trace in traces):
+        return None
+    from kernlens.readers.traces.timeline import device_kernel
+
+    lines = {
+        (kernel.place.without_line, kernel.host_op): kernel.place
+        for loop in loops
+        for trace in reversed(loop.line_traces)
+        for kernel in trace.device_kernels
+    }
+    run = Run()
+    for trace in traces:
+        for found in trace.device_kernels:
+            kernel = device_kernel(found.name, [], [])
+            ms, calls = found.ms / len(traces), found.calls / len(traces)
+            place = lines.get((found.place, found.host_op), found.place)
+            run.cost(EXEC_TIME, kernel).add_bulk(ms, calls)
+            run.cost_from(names.origin(place, found.host_op), kernel).add_bulk(ms, calls)
+            if found.host_op:
+                launcher = names.kernel(found.host_op, found.arguments)
+                host.launched.setdefault(launcher, Cost()).add_bulk(ms, calls)
+    return run

@@ -1,0 +1,175 @@
+"""A probe's file as a Profile, whose costs are those of one step."""
+
+import re
+from collections.abc import Iterator, Sequence
+from statistics import median
+
+from kernlens.errors import KernlensError
+from kernlens.model.caveats import Caveat
+from kernlens.model.conditions import Conditions, Recompilation
+from kernlens.model.costs import EXEC_TIME, Cost
+from kernlens.model.origins import NO_ORIGIN
+from kernlens.model.profile import Profile, Run
+from kernlens.model.sites import Role
+from kernlens.model.steps import OUTSIDE, Steps
+from kernlens.readers.probe import companions, saved
+from kernlens.readers.probe.loops import Loop, main_loops, steps_of
+from kernlens.readers.probe.naming import Names
+from kernlens.readers.probe.saved import FORMATS
+from kernlens.readers.probe.typical import typical_step
+from kernlens.readers.request import Request
+from kernlens.readers.source import Source
+from kernlens.units import amount, counted
+
+DEVICE_FORMAT = "torch-probe-gpu"
+
+_OPENING = re.compile(rb'\s*\{\s*"kernlens_probe"')
+_UNEVEN = 1.2
+_NOTABLE_SHARE = 0.05
+_NAMED_LOOPS = 3
+
+
+def detect(head: bytes) -> bool:
+    return bool(_OPENING.match(head))
+
+
+def read(source: Source, request: Request) -> Profile:
+    processes = saved.processes(source.name, (line for _, line in source.lines()))
+    loops, others = main_loops(processes)
+    if not loops or loops[0].phase.framework not in FORMATS:
+        raise KernlensError(f"{source.name}: it holds no step of a model. Record it again.")
+    first = loops[0]
+    framework = first.process.frameworks[first.phase.framework]
+    places = [place for loop in loops for trace in loop.traces for place in trace.places]
+    names = Names(source.name, first.phase.framework, places, framework.helpers)
+    steps = steps_of(loops)
+    run = Run(
+        steps=steps,
+        version=framework.version,
+        threads=framework.threads,
+        isa=framework.isa,
+        interpreter=first.process.interpreter,
+        processes=len(loops),
+        conditions=_conditions(loops, names),
+        models=[(graph.path, graph.optimization) for graph in framework.graphs if graph.path],
+        facts=dict(_facts(loops, steps)),
+    )
+    _add_costs(run, steps, loops, names)
+    profile = Profile(source.name, FORMATS[first.phase.framework], [EXEC_TIME], [run])
+    profile.caveats += dict.fromkeys(_caveats(loops, others, steps))
+    profile.companions += companions.library_calls(first, names, source.name, request)
+    if device := companions.device_work(loops, names, run):
+        device.version = run.version
+        profile.companions.append(Profile(source.name, DEVICE_FORMAT, [EXEC_TIME], [device]))
+    for companion in profile.companions:
+        companion.runs[0].steps = steps
+    return profile
+
+
+def _add_costs(run: Run, steps: Steps, loops: Sequence[Loop], names: Names) -> None:
+    """Ranks run their steps side by side, so the job's step is their mean and not their sum."""
+    each = [p for loop in loops if (p := typical_step(loop, names.kernel, steps.median_ms))]
+    in_ops = 0.0
+    for parts in each:
+        for (place, kernel), part in parts.items():
+            ms, calls = part.ms / len(each), part.calls / len(each)
+            run.cost(EXEC_TIME, kernel).add_bulk(ms, calls)
+            run.cost_from(names.origin(place), kernel).add_bulk(ms, calls)
+            if kernel.role is not Role.OVERHEAD:
+                in_ops += ms
+            if part.inclusive_ms:
+                whole = run.inclusive.setdefault(kernel, Cost())
+                whole.add_bulk(max(part.inclusive_ms / len(each), ms), calls)
+    if each:
+        steps.in_ops = in_ops / steps.median_ms if steps.median_ms else None
+        return
+    timed = [step for loop in loops for step in loop.timed]
+    inside = min(median(step.in_calls_ms for step in timed), steps.median_ms)
+    for kernel, ms in (
+        (names.untraced, inside),
+        (names.kernel(OUTSIDE, ""), steps.median_ms - inside),
+    ):
+        run.cost(EXEC_TIME, kernel).add_bulk(ms)
+        run.cost_from(NO_ORIGIN, kernel).add_bulk(ms)
+
+
+def _conditions(loops: Sequence[Loop], names: Names) -> Conditions:
+    conditions = Conditions()
+    for loop in loops:
+        framework = loop.process.frameworks[loop.phase.framework]
+        conditions.merge(
+            Conditions(
+                recorded_gradients=[names.origin(place) for place in framework.gradient_layers],
+                trains=framework.trains,
+                recompilations=[
+                    Recompilation(names.origin(found.place), found.count, found.ms)
+                    for found in framework.recompilations
+                ],
+                step_cpu_ms=median(step.cpu_ms for step in loop.timed),
+                run_queue_share=loop.process.run_queue_share,
+                usable_cpus=loop.process.usable_cpus,
+                onednn_enabled=framework.onednn_enabled,
+            )
+        )
+    if conditions.step_cpu_ms is None:
+        conditions.step_cpu_ms = median(step.cpu_ms for step in loops[0].timed)
+    return conditions
+
+
+def _facts(loops: Sequence[Loop], steps: Steps) -> Iterator[tuple[str, str]]:
+    phase = loops[0].phase
+    step = f"one call of {phase.name} to the next"
+    if steps.inputs:
+        step += f", on {steps.inputs[0]}"
+    if phase.distinct_inputs > 1:
+        step += f" and {counted(phase.distinct_inputs - 1, 'other shape')}"
+    yield "step", step
+    if len(loops) > 1:
+        each = ", ".join(amount(loop.median_ms) for loop in loops[:8])
+        yield "rows", f"the mean of the processes, whose steps took {each} ms"
+    graphs = loops[0].process.frameworks[phase.framework].graphs
+    providers = dict.fromkeys(name for graph in graphs for name in graph.providers)
+    if set(providers) - {"CPUExecutionProvider"}:
+        yield "providers", ", ".join(providers)
+
+
+def _caveats(loops: Sequence[Loop], others: Sequence[Loop], steps: Steps) -> Iterator[Caveat]:
+    for loop in (*loops, *others):
+        yield from (Caveat(kind, None, text) for kind, text in loop.process.notes.items())
+    first = loops[0]
+    traces = first.traces
+    if not traces and not first.process.notes:
+        text = "No step could be traced, so there is only the step's time. Run more steps."
+        yield Caveat("untraced", None, text)
+    elif traces and not steps.cold and not traces[0].step:
+        text = "Only the first step was traced, and it was cold. Run 10 or more steps."
+        yield Caveat("cold-trace", None, text)
+    elif traces and not traces[0].whole:
+        text = "Only the start of each step could be traced. The rows are scaled up from that."
+        yield Caveat("partial-trace", None, text)
+    if any(step.tracing for step in first.timed) and not steps.cold:
+        text = "Every step was traced, which slows it. Run 10 or more steps for a true step time."
+        yield Caveat("all-traced", None, text)
+    if steps.mean_ms and steps.mean_ms > _UNEVEN * steps.median_ms:
+        yield Caveat.of(
+            "uneven-steps",
+            None,
+            "Some steps took far longer than the rest: the mean is {mean} ms and the median "
+            "{median} ms. The rows are those of a median step.",
+            mean=amount(steps.mean_ms),
+            median=amount(steps.median_ms),
+        )
+    shown_ms = sum(loop.weight[1] for loop in loops)
+    notable = [loop for loop in others if loop.weight > (True, _NOTABLE_SHARE * shown_ms)]
+    if notable:
+        notable.sort(key=lambda loop: loop.weight, reverse=True)
+        yield Caveat.of(
+            "other-loops",
+            None,
+            "This is the program's longest loop. It also ran {loops}. --step NAME chooses another.",
+            loops=", ".join(
+                f"{counted(loop.phase.count, 'step')} of {loop.phase.name} "
+                f"({amount(loop.phase.total_ms)} ms)"
+                for loop in notable[:_NAMED_LOOPS]
+            ),
+        )
