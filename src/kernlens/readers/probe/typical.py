@@ -81,7 +81,7 @@ def _parts(trace: Trace, kernel_of: KernelOf) -> Parts:
 
 
 def _undisturbed(traces: Sequence[Parts]) -> Parts:
-    """Give each op of each layer the lower quartile of its times: an interruption only adds.
+    """Give each op of each layer one of its lowest times, since an interruption only adds.
 
     Its shapes may differ from step to step. They share that time as they did in all the traces.
     """
@@ -98,7 +98,7 @@ def _undisturbed(traces: Sequence[Parts]) -> Parts:
     for key, part in mean.items():
         each = times[key.place, key.kernel.op]
         ran = sorted(ms for ms in each if ms)
-        part.scale(ran[(len(ran) - 1) // 4] * len(ran) / sum(ran) / len(traces) if ran else 0)
+        part.scale(ran[len(ran) // 8] * len(ran) / sum(ran) / len(traces) if ran else 0)
         part.calls /= len(traces)
         part.children /= len(traces)
     return dict(mean)
