@@ -1,73 +1,62 @@
+import functools
+import itertools
 import shutil
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from render.html import browsers
 
 from kernlens.analysis.annotate.sources import SourceSearch
 from kernlens.analysis.compare.comparison import CompareOptions
+from kernlens.model.profile import Detail
+from kernlens.readers.load import load
+from kernlens.readers.request import Request
 from kernlens.render.html import page as html
 
-QUIET = [
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-sync",
-    "--disable-quic",
-    "--no-first-run",
-]
-PATIENCE_MS = 90_000
+PROGRAMS = {"chromium": ("chromium", "chromium-browser"), "firefox": ("firefox-esr", "firefox")}
+_numbers = itertools.count()
 
 
-# Notes what the page is like in the first frame after its load event.
-WATCHER = """
-window.rowTops = () => [...document.querySelectorAll("#changes .row")].map(
-  (row) => row.getBoundingClientRect().top);
-addEventListener("load", () => requestAnimationFrame(() => {
-  window.atFirst = {plotly: "Plotly" in window, rowTops: rowTops()};
-}));
-"""
-
-
-@pytest.fixture(scope="module")
-def tab():
+@pytest.fixture(scope="module", params=PROGRAMS)
+def tab(request, tmp_path_factory):
     """One tab for all tests, since each new one starts several processes."""
-    path = shutil.which("chromium") or shutil.which("chromium-browser")
-    if path is None:
-        pytest.skip("needs chromium")
-    expect.set_options(timeout=PATIENCE_MS)
-    with sync_playwright() as playwright:
-        # Without a GPU, Chromium emulates one, which costs more than drawing directly.
-        browser = playwright.chromium.launch(executable_path=path, args=[*QUIET, "--disable-gpu"])
-        page = browser.new_page(offline=True, permissions=["clipboard-read", "clipboard-write"])
-        page.set_default_timeout(PATIENCE_MS)
-        page.add_init_script(WATCHER)
-        yield page
-        browser.close()
+    program = next(filter(None, map(shutil.which, PROGRAMS[request.param])), None)
+    if program is None:
+        pytest.skip(f"needs {request.param}")
+    with getattr(browsers, request.param)(program, tmp_path_factory.mktemp("browser")) as opened:
+        yield opened
+
+
+@pytest.fixture(scope="session")
+def read(fixtures):
+    @functools.cache
+    def read_(names, label="run"):
+        paths = [str(fixtures / name) for name in names.split()]
+        return load(paths, label, Request(detail=Detail.ALL))
+
+    return read_
 
 
 @pytest.fixture
-def open_report(tab, tmp_path, fixtures):
-    """Open the page of some profiles. Any console message or request fails the test."""
-    path = tmp_path / "report.html"
-    complaints = []
-    listeners = {
-        "console": lambda message: complaints.append(message.text),
-        "pageerror": lambda error: complaints.append(error.message),
-        "request": lambda sent: sent.url == path.as_uri() or complaints.append(sent.url),
-    }
+def open_page(tab):
+    """Open a file. Any console message, error or request fails the test."""
 
-    def open_(*profiles, options=None, scheme="light", width=1100):
-        search = SourceSearch(folders=(fixtures / "workloads",))
-        path.write_bytes(html.render(html.analyse(profiles, options or CompareOptions(), search)))
-        tab.emulate_media(color_scheme=scheme)
-        tab.set_viewport_size({"width": width, "height": 700})
-        tab.goto(path.as_uri())
-        expect(tab.locator("[aria-busy]")).to_have_count(0)
+    def open_(path, width=1100):
+        tab.resize(width)
+        tab.visit(path.as_uri())
         return tab
 
-    for event, listener in listeners.items():
-        tab.on(event, listener)
+    tab.complaints.clear()
     yield open_
-    tab.goto("about:blank")
-    for event, listener in listeners.items():
-        tab.remove_listener(event, listener)
-    assert complaints == []
+    tab.evaluate("0")
+    assert tab.complaints == []
+
+
+@pytest.fixture
+def open_report(open_page, tmp_path, fixtures):
+    def open_(*profiles, options=None, width=1100):
+        search = SourceSearch(folders=(fixtures / "workloads",))
+        path = tmp_path / f"report{next(_numbers)}.html"
+        path.write_bytes(html.render(html.analyse(profiles, options or CompareOptions(), search)))
+        return open_page(path, width)
+
+    return open_

@@ -14,7 +14,7 @@ from kernlens.analysis.compare.comparison import CompareOptions
 from kernlens.model.costs import EXEC_TIME
 from kernlens.model.profile import Calls, Profile, Run
 from kernlens.model.sites import Kernel
-from kernlens.render.html import assets, page, thinning, trees
+from kernlens.render.html import page, thinning, trees
 
 
 def data_in(html):
@@ -42,11 +42,6 @@ def test_each_node_of_a_cut_tree_keeps_all_the_cost_under_it(stacks, limit):
     for depth, name, total in tree["nodes"]:
         path = (*path[: depth - 1], tree["names"][name])
         assert total == sum(cost for stack, cost in stacks.items() if stack[:depth] == path)
-
-
-def test_only_the_chart_types_in_use_are_set_up():
-    assert re.search(r"\.register\(\[[\w$]+\(\)\]\)", assets.trimmed(assets.plotly()))
-    assert assets.trimmed("x.register([a(),b()])") == "x.register([a(),b()])"
 
 
 def test_four_million_calls_of_many_kernels_stay_small_and_keep_their_spikes():

@@ -16,6 +16,7 @@ def data_of(comparison: Comparison, limit: int) -> dict[str, Any]:
     return {
         "unit": "ms" if comparison.metric.unit == "ms" else comparison.metric.name,
         "noun": comparison.noun,
+        "of_sites": comparison.noun != "layer",
         "replicated": comparison.replicated,
         "total": {
             "name": "Total",

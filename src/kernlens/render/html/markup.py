@@ -10,7 +10,7 @@ from kernlens import units as numbers
 from kernlens.analysis.summary import ProfileSummary, Summary
 from kernlens.model.costs import Basis
 from kernlens.render import document
-from kernlens.render.html.trees import UNCLASSIFIED
+from kernlens.render.stacks import OTHER_CODE
 from kernlens.render.views import compare, simulated
 from kernlens.render.views import summary as render_summary
 from kernlens.render.views.warnings import warnings_of
@@ -38,7 +38,7 @@ def template(ids: Container[str]) -> Template:
         "isinstance": isinstance,
         "numbers": numbers,
         "shares_mean_something": _shares_mean_something,
-        "unclassified": UNCLASSIFIED,
+        "unclassified": OTHER_CODE,
         "warnings_of": warnings_of,
     }
     return environment.get_template("page.html")

@@ -15,7 +15,7 @@ from kernlens.model.costs import Basis
 from kernlens.model.profile import Profile
 from kernlens.model.sites import Function, Kernel
 from kernlens.render.document import Block
-from kernlens.render.html import assets, difference, markup, sites, source, thinning, trees
+from kernlens.render.html import assets, difference, layers, markup, sites, source, thinning, trees
 from kernlens.render.views import simulated
 
 # The inputs share the rows and the points. Long names can still make the data too large for its
@@ -24,6 +24,7 @@ _ROWS = 1_000
 _POINTS = 60_000
 _FEWEST_ROWS = 100
 _BREAKDOWN_NODES = 4_000
+_LAYERS = 1_500
 _FLAME_NODES = 20_000
 _DATA_BYTES = 2_500_000
 _PARTS = (1, 0.6, 0.3, 0.1)
@@ -55,6 +56,14 @@ class Report:
     def position(self, side: Side) -> int:
         names = [(summary.profile.label, summary.profile.format) for summary in self.summaries]
         return names.index((side.label, side.format))
+
+    def scale(self, position: int) -> float:
+        """Return what brings an input's run to the length of the shortest that was compared."""
+        scales = {}
+        for found in self.comparisons:
+            scales[self.position(found.baseline)] = 1.0
+            scales[self.position(found.candidate)] = found.candidate.scale / found.baseline.scale
+        return scales[position] / max(scales.values()) if position in scales else 1
 
 
 def analyse(profiles: Sequence[Profile], options: CompareOptions, search: SourceSearch) -> Report:
@@ -89,17 +98,14 @@ def render(report: Report) -> bytes:
         data = assets.embedded_json({"profiles": profiles, "comparisons": comparisons})
         if len(data) <= _DATA_BYTES or report.options.top:
             break
-    charted = comparisons or any(s["calls"] or s["intensity"] for p in profiles for s in p["sites"])
-    plotly = assets.trimmed(assets.plotly()) if charted else ""
     script = assets.script()
     page = markup.template({site["id"] for p in profiles for site in p["sites"]}).render(
         report=report,
         profiles=profiles,
         version=version("kernlens"),
-        policy=assets.policy(filter(None, (script, plotly))),
+        policy=assets.policy(script),
         styles=assets.styles(),
         data=data,
-        plotly=plotly and assets.packed(plotly),
         script=script,
     )
     return page.encode(errors="replace")
@@ -126,12 +132,13 @@ def _profile(report: Report, position: int, limit: int, part: float) -> dict[str
     calls = thinning.series_of(profile, totals, round(part * _POINTS / len(report.summaries)))
     for site, row in zip(table["sites"], rows, strict=True):
         site["calls"] = calls.get(row.site) if isinstance(row.site, Kernel) else None
+    model = layers.tree_of(summary)
     shares_label = summary.companion or profile.companions
     return table | {
         "label": f"{profile.label} ({profile.format})" if shares_label else profile.label,
         # Series 0 is the baseline's grey, which an input alone should not get.
         "series": report.inputs.index(profile.label) if len(report.inputs) > 1 else 1,
-        "peer_group": f"{metric.name} {profile.format * summary.companion}",
+        "peer_group": f"{metric.name} {profile.format if summary.companion else ''}",
         "unit": "ms" if metric.unit == "ms" else metric.name,
         "whole": summary.whole,
         "noun": noun,
@@ -139,7 +146,10 @@ def _profile(report: Report, position: int, limit: int, part: float) -> dict[str
         "left_out": _left_out(summary, limit, noun),
         "levels": trees.LEVELS[metric.basis],
         "breakdown": trees.breakdown(summary, round(part * _BREAKDOWN_NODES)),
-        "flame": trees.flame(summary, round(part * _FLAME_NODES)),
+        "scale": report.scale(position),
+        "layers": model and layers.table(model, round(part * _LAYERS)),
+        "steps": None if summary.companion else layers.steps(profile),
+        "flames": trees.flames(summary, model, round(part * _FLAME_NODES)),
         "source": source.data_of(report.annotations[position]),
     }
 

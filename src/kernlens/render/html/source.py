@@ -1,13 +1,16 @@
 """The hottest functions' source lines, with their costs."""
 
-from collections.abc import Iterator, Sequence
+import heapq
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from itertools import groupby
-from typing import Any
+from typing import Any, TypeVar
 
 from kernlens.analysis import simulated
-from kernlens.analysis.annotate.annotation import Annotation, Line, Listing
+from kernlens.analysis.annotate.annotation import Annotation, Costs, Line, Listing
 from kernlens.analysis.annotate.build import AnnotateOptions, annotate
 from kernlens.analysis.annotate.sources import SourceSearch
+from kernlens.analysis.grouping import has_origins
 from kernlens.analysis.summary import ProfileSummary
 from kernlens.model.costs import Metric
 from kernlens.render.document import Span
@@ -17,16 +20,22 @@ _FUNCTIONS = 30
 _LINES_OF_A_FUNCTION = 600
 _LINES_WITHOUT_SOURCE = 10
 _ALSO_SHOWN = ("Ir", "D1mr", "DLmr", "Bcm")
+_T = TypeVar("_T")
 
 
 def annotation_of(summary: ProfileSummary, search: SourceSearch) -> Annotation | None:
     profile = summary.profile
-    if not summary.all_rows or not any(run.lines for run in profile.runs):
+    placed = any(run.lines for run in profile.runs) or has_origins(profile, "line")
+    if not summary.all_rows or not placed:
         return None
     others = (metric.name for metric in profile.metrics if metric.name in _ALSO_SHOWN)
-    show = (summary.metric.name, *others)
-    options = AnnotateOptions(search, selection=summary.options.selection, show=show)
-    return annotate([profile], options)
+    show = (profile.metric.name,) if profile.calls is not None else (summary.metric.name, *others)
+    # No threshold: a function with few instructions can hold most of the misses.
+    options = AnnotateOptions(search, selection=summary.options.selection, show=show, threshold=0)
+    found = annotate([replace(profile, companions=[])], options)
+    listed = [entry for entry in found.functions if entry.listings]
+    kept = _costliest(listed, lambda entry: entry.costs, found, _FUNCTIONS)
+    return replace(found, functions=kept)
 
 
 def data_of(annotation: Annotation | None) -> dict[str, Any] | None:
@@ -40,10 +49,21 @@ def data_of(annotation: Annotation | None) -> dict[str, Any] | None:
             "unplaced": entry.unplaced.get(annotation.metric, 0),
             "files": list(_files(entry.listings, annotation)),
         }
-        for entry in [entry for entry in annotation.functions if entry.listings][:_FUNCTIONS]
+        for entry in annotation.functions
     ]
     metrics = [_column(metric, annotation) for metric in annotation.shown]
     return {"metrics": metrics, "functions": functions} if functions else None
+
+
+def _costliest(
+    items: Sequence[_T], costs: Callable[[_T], Costs], annotation: Annotation, limit: int
+) -> list[_T]:
+    """Keep, in their order, those with the largest share of any metric that can be the heat."""
+
+    def weight(at: int) -> float:
+        return max(abs(annotation.share(costs(items[at]), metric)) for metric in annotation.shown)
+
+    return [items[at] for at in sorted(heapq.nlargest(limit, range(len(items)), key=weight))]
 
 
 def _column(metric: Metric, annotation: Annotation) -> dict[str, Any]:
@@ -58,8 +78,7 @@ def _files(listings: Sequence[Listing], annotation: Annotation) -> Iterator[dict
     room = _LINES_OF_A_FUNCTION
     for source, lines in listings:
         limit = max(room if source.path else 0, _LINES_WITHOUT_SOURCE)
-        costliest = sorted(lines, key=lambda line: -abs(line.costs.get(annotation.metric, 0)))
-        kept = sorted(costliest[:limit], key=lambda line: line.number)
+        kept = _costliest(lines, lambda line: line.costs, annotation, limit)
         room -= len(kept)
         yield {
             "name": source.recorded,

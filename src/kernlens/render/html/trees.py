@@ -6,15 +6,16 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from kernlens.analysis.layers import LayerTree
 from kernlens.analysis.summary import ProfileSummary
 from kernlens.model.costs import Basis
 from kernlens.model.sites import Function, Site
-from kernlens.render.stacks import Stack, recorded_stacks
+from kernlens.render.html import layers
+from kernlens.render.stacks import OTHER_CODE, Stack, recorded_stacks
 from kernlens.render.views.describe import prop_kind
 
 _LONGEST_NAME = 300
 
-UNCLASSIFIED = "overhead: other"
 LEVELS = {
     Basis.TIMED: ("op", "implementation", "shape", "kernel"),
     Basis.SAMPLED: ("op", "function"),
@@ -26,17 +27,22 @@ def breakdown(summary: ProfileSummary, limit: int) -> dict[str, Any]:
     profile = summary.profile
     totals: dict[Stack, float] = defaultdict(int)
     for site, cost in summary.options.selection.costs(profile, summary.metric).items():
-        totals[_levels_of(site, profile.metric.basis)] += profile.per_run(cost.total)
+        totals[levels_of(site, profile.metric.basis)] += profile.per_run(cost.total)
     return tree(totals, limit)
 
 
-def flame(summary: ProfileSummary, limit: int) -> dict[str, Any] | None:
+def flames(summary: ProfileSummary, model: LayerTree | None, limit: int) -> list[dict[str, Any]]:
+    """Return a flame graph by layer, and one by recorded stack, where the input has them."""
+    kinds: dict[str, Mapping[Stack, float]] = {"By layer": layers.stacks(model)} if model else {}
     stacks = recorded_stacks(summary.profile, summary.options.selection)
     nests = any(len(stack) > 1 and total for stack, total in stacks.items())
-    if not nests or summary.metric != summary.profile.metric:
-        return None
-    drawn = tree(stacks, limit)
-    return drawn | {"names": [name[:_LONGEST_NAME] for name in drawn["names"]]}
+    if nests and summary.metric == summary.profile.metric:
+        kinds["By caller"] = stacks
+    drawn = {title: tree(stacks, limit // len(kinds)) for title, stacks in kinds.items()}
+    return [
+        graph | {"title": title, "names": [name[:_LONGEST_NAME] for name in graph["names"]]}
+        for title, graph in drawn.items()
+    ]
 
 
 def tree(stacks: Mapping[Stack, float], limit: int) -> dict[str, Any]:
@@ -75,7 +81,7 @@ def tree(stacks: Mapping[Stack, float], limit: int) -> dict[str, Any]:
     return {"names": list(names), "nodes": nodes, "total": sum(stacks.values())}
 
 
-def _levels_of(site: Site, basis: Basis) -> Stack:
+def levels_of(site: Site, basis: Basis) -> Stack:
     """The last level ends with a space and the site's id."""
     groups: tuple[str, ...]
     if not isinstance(site, Function):
@@ -86,7 +92,8 @@ def _levels_of(site: Site, basis: Basis) -> Stack:
         groups = ((site.file or site.library or "(no file)").rpartition("/")[2],)
         name = site.name
     else:
-        overhead = f"overhead: {site.op}" if site.op else UNCLASSIFIED
+        # Code that is not known to be overhead may well be the user's own kernel.
+        overhead = f"overhead: {site.op}" if site.op else OTHER_CODE
         groups = (site.op or "other kernels" if site.kind == "kernel" else overhead,)
         name = site.name
     return (*groups, f"{name[:_LONGEST_NAME]} {site.id}")

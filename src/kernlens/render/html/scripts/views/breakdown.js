@@ -1,14 +1,20 @@
 // Cost by op, drilling down a level at a time. Inputs of one unit stand side by side.
 
 const BREAKDOWN_ROWS = 12;
+// The names that the reader drilled through, which outlast a switch to another input.
+let breakdownPlace = null;
 
 function showBreakdown(profile) {
   const root = find("#breakdown");
-  const peers = report.profiles.filter((other) => other.peer_group === profile.peer_group);
-  const trees = peers.map((peer) => growTree(peer.breakdown));
+  const peers = report.profiles.filter((other) => isPeer(other, profile));
+  const trees = peers.map((peer) => growTree(peer.breakdown, peer.scale));
   const { unit, levels } = profile;
   find("h2", root).textContent = `${unit === "ms" ? "Time" : unit} by ${levels[0]}`;
   const key = (peer) => make("span", {}, bar(1, peer.series), peer.label);
+  const scaled = peers.filter((peer) => peer.scale !== 1);
+  find(".note", root).textContent = scaled
+    .map(({ label, scale }) => `${label} is scaled by ${format.amount(scale)}, as in the verdict.`)
+    .join(" ");
   fill(find(".legend", root), peers.length > 1 && peers.map(key));
 
   /** A step is {name, nodes}, with a node or nothing for each input. */
@@ -49,7 +55,11 @@ function showBreakdown(profile) {
         peers.length > 1 && make("span.spoken", {}, `${peers[index].label}: `),
         bar(Math.abs(node?.total ?? 0) / longest, peers[index].series),
         make("span.number", {}, node ? `${format.cost(node.total, unit)} ${unit}` : "–"),
-        make("span.number.dim", {}, node && format.percent(node.total / peers[index].whole || 0)),
+        make(
+          "span.number.dim",
+          {},
+          node && format.percent(node.total / peers[index].scale / peers[index].whole || 0),
+        ),
       ),
     );
     const label = make("span.label", {}, name, " ", id && make("span.id", {}, id));
@@ -77,9 +87,11 @@ function showBreakdown(profile) {
     );
     if (rest.some(Boolean) || showMore) lines.push(line(others, ["(the rest)"], longest, showMore));
     fill(find(".steps", root), lines);
+    breakdownPlace = path.slice(1).map((step) => step.name);
+    narrowSites(profile, breakdownPlace, focus != null);
     const crumbs = path.map((step, index) => {
       const onclick = () => show(path.slice(0, index + 1), BREAKDOWN_ROWS, 0);
-      return make("button", { onclick, "aria-current": step === here }, shorten(step.name, 48));
+      return make("button", { onclick, "aria-current": step === here }, step.name);
     });
     fill(find(".crumbs", root), crumbs, make("span.dim", {}, `by ${levels[path.length - 1]}`));
     if (focus != null) (lines[focus]?.matches("button") ? lines[focus] : crumbs.at(-1)).focus();
@@ -88,5 +100,13 @@ function showBreakdown(profile) {
   const whole = { name: "All", nodes: trees };
   const groups = stepsUnder(whole);
   // One bar of 100% says nothing, so it starts open.
-  show(groups.length === 1 && peers.length === 1 ? [whole, ...groups] : [whole], BREAKDOWN_ROWS);
+  const opening = groups.length === 1 && peers.length === 1 ? [groups[0].name] : [];
+  show(descend(whole, breakdownPlace ?? opening, stepsUnder), BREAKDOWN_ROWS);
+}
+
+/** Makes the table of kernels follow the breakdown. A click there replaces what was typed. */
+function narrowSites(profile, names, clicked) {
+  const within = (site) => names.every((name, level) => site.groups[level] === name);
+  if (clicked) find("#site-table input").value = "";
+  siteTable.narrow(names.join(" › "), profile.sites.every(within) ? null : within);
 }

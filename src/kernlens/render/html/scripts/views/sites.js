@@ -5,19 +5,20 @@ function showSites(profile) {
   const title = profile.noun === "kernel" ? "Kernels" : "Functions";
   find("h2", root).textContent = find('nav a[href="#sites"]').textContent = title;
   find("#site-table > .note").textContent = profile.left_out ?? "";
-  const largest = Math.abs(profile.sites[0]?.values[0]);
+  const largest = most(profile.sites.map((site) => Math.abs(site.values[0])));
   const columns = profile.columns.map(({ style, ...column }, index) => ({
     ...column,
     kind: index < 2 ? "number" : "number.minor",
     value: (site) => site.values[index],
-    cell: (site) => [
-      style === "percent" && index === 1 && bar(Math.abs(site.values[0]) / largest, profile.series),
-      format[style](site.values[index]),
+    write: (value, site) => [
+      index === 1 && site && bar(Math.abs(site.values[0]) / largest, profile.series),
+      format[style](value),
     ],
   }));
   columns[1].kind += ".share";
   const rows = profile.sites.map((site) => ({
     ...site,
+    key: site.id,
     text: [site.name, site.how, site.about, ...site.facts.map(([, value]) => value)].join(" "),
   }));
   return dataTable(find("#site-table"), {
@@ -41,7 +42,7 @@ function siteDetails(profile, site) {
   const jump = (label, section, show) => {
     const onclick = () => {
       selectProfile(profile);
-      show(profile, site.id);
+      show();
       find(section).scrollIntoView();
       find(`${section} select`).focus({ preventScroll: true });
     };
@@ -55,23 +56,26 @@ function siteDetails(profile, site) {
       make("div.figures", {}, figures(true)),
       figures(false),
     ),
+    site.askers.length > 0 && askers(profile, site.askers),
     site.commands.map(commandBox),
-    site.calls && jump("Show its calls", "#calls", showCalls),
+    site.calls && jump("Show its calls", "#calls", () => showCalls(profile, site.id)),
     profile.source?.functions.some(({ id }) => id === site.id) &&
-      jump("Show its source", "#source", showSource),
+      jump("Show its source", "#source", () => showSource(profile, { id: site.id })),
   ];
 }
 
-const commandBox = ({ name, text, notes }) =>
+/** Who asked for a kernel: [layer or host op, line, ms], costliest first. */
+const askers = (profile, rows) =>
   make(
-    "div.command",
+    "div.askers",
     {},
-    make(
-      "div.heading",
-      {},
-      make("span", {}, name),
-      text && copyButton(text, `the ${name} command`),
+    make("h4", {}, "Asked for by"),
+    rows.map(([name, line, ms]) =>
+      make(
+        "p",
+        {},
+        make("span.number", {}, `${format.amount(ms)} ms`),
+        make("span", {}, name, " ", line && sourceLink(profile, line)),
+      ),
     ),
-    text && make("pre", {}, text),
-    notes.map((note) => make("p.note", {}, note)),
   );

@@ -3,20 +3,34 @@
 const FRAME_HEIGHT = 20;
 const NARROWEST_FRAME = 0.002;
 
+// The graph that the reader chose and the frames zoomed into, which outlast a switch of input.
+const flamePlace = { title: null, names: [] };
+
 function showFlame(profile) {
-  if (!offer("flame", profile.flame)) return;
-  const root = growTree(profile.flame);
+  const { flames } = profile;
+  if (!offer("flame", flames.length)) return;
+  const flame = flames.find(({ title }) => title === flamePlace.title) ?? flames[0];
+  choices(
+    find("#flame .kinds"),
+    flames.map(({ title }) => title),
+    flames.indexOf(flame),
+    (index) => {
+      Object.assign(flamePlace, { title: flames[index].title, names: [] });
+      showFlame(profile);
+    },
+  );
+  const root = growTree(flame);
   const [graph, input, status] = [".frames", "input", ".status"].map((s) =>
     find(s, find("#flame")),
   );
   const buttons = new Map();
-  let zoomed = root;
+  let zoomed = descend(root, flamePlace.names, (node) => node.children).at(-1);
 
   const share = (total) =>
     `${format.cost(total, profile.unit)} ${profile.unit}, ${format.percent(total / root.total)}`;
   const describe = (node) => `${node.name}: ${share(node.total)}`;
   const matches = (node) =>
-    input.value && node.name.toLowerCase().includes(input.value.toLowerCase());
+    input.value && node.parent && node.name.toLowerCase().includes(input.value.toLowerCase());
 
   function frame(node, left, width) {
     const hue =
@@ -57,10 +71,15 @@ function showFlame(profile) {
     }
     fill(graph, [...buttons.values()]).style.height = `${(deepest + 1) * FRAME_HEIGHT}px`;
     graph.classList.toggle("searching", !!input.value);
+    status.textContent = describe(zoomed);
+    find("#flame .found").textContent = input.value && matchesInWords();
+    find("#flame .reset").disabled = zoomed === root;
   }
 
   function zoom(node) {
     zoomed = node;
+    flamePlace.names = [];
+    for (let at = node; at.parent; at = at.parent) flamePlace.names.unshift(at.name);
     layOut();
     buttons.get(node).focus({ preventScroll: true });
   }
@@ -80,19 +99,30 @@ function showFlame(profile) {
     buttons.get(targets[event.key])?.focus();
   }
 
-  input.oninput = () => {
-    layOut();
-    // A match inside a match is already counted.
-    const pending = [...root.children];
+  /** A match inside a match is already counted. */
+  function matchedUnder(node) {
+    const pending = [node];
     let matched = 0;
-    for (const node of pending) {
-      if (matches(node)) matched += node.total;
-      else pending.push(...node.children);
+    for (const next of pending) {
+      if (matches(next)) matched += next.total;
+      else pending.push(...next.children);
     }
-    status.textContent = input.value
-      ? `Under frames that match: ${share(matched)}`
-      : describe(root);
-  };
+    return matched;
+  }
+
+  function matchesInWords() {
+    const everywhere = `${share(matchedUnder(root))} of the whole`;
+    if (zoomed === root) return `Under frames that match: ${everywhere}.`;
+    let above = zoomed;
+    while (above && !matches(above)) above = above.parent;
+    const here = above ? zoomed.total : matchedUnder(zoomed);
+    return (
+      `Under frames that match: ${format.cost(here, profile.unit)} ${profile.unit}, ` +
+      `${format.percent(here / zoomed.total)} of this zoom. Without the zoom: ${everywhere}.`
+    );
+  }
+
+  input.oninput = layOut;
   find("#flame .reset").onclick = () => zoom(root);
-  input.oninput();
+  layOut();
 }

@@ -1,4 +1,4 @@
-// Numbers as the terminal shows them.
+// Numbers as the terminal shows them, and names cut to fit.
 
 const formatters = [];
 function fixed(value, places) {
@@ -26,3 +26,26 @@ const format = {
 };
 
 const shorten = (text, limit) => (text.length > limit ? `${text.slice(0, limit - 1)}…` : text);
+
+/** Shortens names so that those that differ still differ: what a pair shares is cut first. */
+function shortenApart(names, limit) {
+  const shared = (a, b) => {
+    let length = 0;
+    while (length < a.length && a[length] === b[length]) length++;
+    return length;
+  };
+  const short = names.map((name) => {
+    const alike = Math.max(0, ...names.map((other) => (other === name ? 0 : shared(name, other))));
+    if (name.length <= limit || alike < limit - 4) return shorten(name, limit);
+    const head = Math.floor(limit / 4);
+    const from = Math.min(alike - head, name.length - (limit - head - 1));
+    return shorten(`${name.slice(0, head)}…${name.slice(from)}`, limit);
+  });
+  const clashes = (cut, at) => short.some((other, i) => other === cut && names[i] !== names[at]);
+  return short.map((cut, at) => (clashes(cut, at) ? names[at] : cut));
+}
+
+const sum = (values) => values.reduce((total, value) => total + (value ?? 0), 0);
+const most = (values) => values.reduce((a, b) => Math.max(a, b), -Infinity);
+const least = (values) => values.reduce((a, b) => Math.min(a, b), Infinity);
+const clamp = (value, low, high) => Math.min(Math.max(value, low), high);

@@ -1,0 +1,66 @@
+// The model's layers as a tree that opens and closes. Under each are its own ops.
+
+const OPENING_LAYERS = 14;
+// By path: what the reader opened or closed, which outlasts a switch to another input.
+const layersOpened = new Map();
+
+function showLayers(profile) {
+  if (!offer("layers", profile.layers)) return;
+  const { rows, note } = profile.layers;
+  const body = find("#layers tbody");
+  const path = [];
+  const nodes = rows.map(([depth, name, total, type, line, repeats, isOp]) => {
+    const parent = path[depth - 1];
+    const node = { depth, name, total, type, line, repeats, isOp, parent, children: [] };
+    node.key = `${parent?.key ?? ""}\n${name}`;
+    parent?.children.push(node);
+    return (path[depth] = node);
+  });
+  // At first the costliest layers show, as in the terminal.
+  const costliest = nodes.filter(({ isOp }) => !isOp).sort((a, b) => b.total - a.total);
+  const opening = new Set(costliest.slice(0, OPENING_LAYERS).map(({ parent }) => parent));
+  const isOpen = (node) => layersOpened.get(node.key) ?? opening.has(node);
+  find("#layers > .note").textContent = note;
+  find("#layers .line-title").hidden = !nodes.some(({ line }) => line);
+
+  function line(node) {
+    const { name, total, type, repeats, children } = node;
+    const onclick = () => {
+      layersOpened.set(node.key, !isOpen(node));
+      draw(node);
+    };
+    const label = make(
+      children.length ? "button.opener" : "span.leaf",
+      children.length ? { onclick, "aria-expanded": isOpen(node) } : {},
+      make(node.isOp ? "span.op" : "b", {}, name),
+      repeats > 1 && [" ", make("span.badge.repeats", {}, `×${repeats}`)],
+      type && [" ", make("span.how", {}, type)],
+    );
+    const place = node.line && sourceLink(profile, node.line);
+    return make(
+      `tr.row.${node.isOp ? "of-op" : ""}`,
+      { style: `--depth:${node.depth}` },
+      make("td.name", {}, label),
+      !find("#layers .line-title").hidden && make("td.place", {}, place),
+      make("td.number", {}, format.amount(total)),
+      make("td.number", {}, format.percent(total / profile.whole || 0)),
+      make("td.extent", {}, bar(total / profile.whole, profile.series)),
+    );
+  }
+
+  function draw(focused) {
+    const under = (node) => [node, ...(isOpen(node) ? node.children.flatMap(under) : [])];
+    const shown = nodes.filter(({ parent }) => !parent).flatMap(under);
+    fill(body, shown.map(line));
+    if (focused) find("button", body.rows[shown.indexOf(focused)]).focus({ preventScroll: true });
+  }
+
+  for (const button of document.querySelectorAll("#layers [data-open]")) {
+    button.onclick = () => {
+      for (const node of nodes)
+        layersOpened.set(node.key, button.dataset.open === "all" || !node.parent);
+      draw();
+    };
+  }
+  draw();
+}
