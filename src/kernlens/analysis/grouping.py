@@ -147,7 +147,7 @@ def group(
 ) -> list[SummaryRow]:
     single = "kernel" in by
     names = [name for name in by if name != "kernel"]
-    read = _Reader(profile, names, depth)
+    read = FieldReader(profile, names, depth)
     rows: dict[Hashable, SummaryRow] = {}
     heaviest: dict[Hashable, float] = {}
     for metric, found in costs.items():
@@ -180,7 +180,7 @@ def ranked(rows: list[SummaryRow], metric: Metric) -> list[SummaryRow]:
     return sorted(rows, key=lambda row: (row.waiting and row.count > 0, -abs(row.totals[metric])))
 
 
-class _Reader:
+class FieldReader:
     """Reads the values that a site is grouped by."""
 
     def __init__(self, profile: Profile, names: Sequence[str], depth: int | None) -> None:
