@@ -32,6 +32,8 @@ class Library(NamedTuple):
     """A module with the rules that hold for this library alone."""
     reproducer: str | None = None
     """A module that runs its problems outside their model."""
+    sampled_findings: str | None = None
+    """A module with the rules that know its functions in a sampled run."""
 
 
 _ONEDNN, _LOGS = "libraries.onednn.log", "readers.logs"
@@ -92,8 +94,9 @@ LIBRARIES = (
     Library("zendnn", "ZenDNN", "libraries.onednn.findings", "libraries.onednn.reproducer"),
     Library("mkl", "MKL", "libraries.mkl.findings"),
     Library("openvino", "OpenVINO", "libraries.openvino.findings"),
-    Library("torch", "PyTorch", reproducer="libraries.torch.reproducer"),
-    Library("onnx", "ONNX Runtime", reproducer="libraries.onnx.reproducer"),
+    Library("torch", "PyTorch", "libraries.torch.findings", "libraries.torch.reproducer"),
+    Library("onnx", "ONNX Runtime", "libraries.onnx.findings", "libraries.onnx.reproducer"),
+    Library("ggml", "ggml", sampled_findings="libraries.ggml.findings"),
 )
 
 FORMAT_NAMES = tuple(row.name for row in FORMATS)

@@ -149,7 +149,6 @@ def group(
     names = [name for name in by if name != "kernel"]
     read = FieldReader(profile, names, depth)
     rows: dict[Hashable, SummaryRow] = {}
-    heaviest: dict[Hashable, float] = {}
     for metric, found in costs.items():
         main = metric == profile.metric
         for origin, site, cost in found:
@@ -165,9 +164,6 @@ def group(
             row.count += cost.count
             if row.waiting:
                 row.waiting = isinstance(site, Kernel) and site.role is Role.WAITING
-            # A helper that several ops call is one row, shown under the op that uses it most.
-            if single and isinstance(site, Function) and cost.total > heaviest.get(key, -1):
-                heaviest[key], row.site = cost.total, site
     if len(profile.runs) > 1:
         for row in rows.values():
             row.count = profile.per_run(row.count)
@@ -220,7 +216,10 @@ def layer_types(profile: Profile) -> dict[str, str]:
 
 
 def _identity(site: Site) -> Hashable:
-    return site.key if isinstance(site, Kernel) else (site.name, site.library, site.file, site.kind)
+    if isinstance(site, Kernel):
+        return site.key
+    # A helper such as memmove has a row for each op that calls it, so that rows add up by op.
+    return site.name, site.library, site.file, site.kind, site.op
 
 
 def _of_site(site: Site, name: str) -> str | None:
