@@ -49,6 +49,10 @@ class SummaryRow:
             rest.device_ms = sum(row.device_ms or 0 for row in rows)
         return rest
 
+    @property
+    def only_waits(self) -> bool:
+        return self.waiting and self.count > 0
+
     def value(self, name: str) -> str | None:
         if name in self.fields or self.site is None or name in ORIGIN_FIELDS:
             return self.fields.get(name)
@@ -173,7 +177,7 @@ def group(
 
 def ranked(rows: list[SummaryRow], metric: Metric) -> list[SummaryRow]:
     # By size, since the counts in a cg_diff file can be negative.
-    return sorted(rows, key=lambda row: (row.waiting and row.count > 0, -abs(row.totals[metric])))
+    return sorted(rows, key=lambda row: (row.only_waits, -abs(row.totals[metric])))
 
 
 class FieldReader:

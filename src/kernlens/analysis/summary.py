@@ -77,6 +77,12 @@ class ProfileSummary:
     def count(self) -> float:
         return sum(row.count for row in self.all_rows)
 
+    @cached_property
+    def step_ms(self) -> float | None:
+        """For work that a step's ops asked for: the time of the whole step."""
+        steps = steps_of(self.profile) if self.companion else None
+        return steps["median_ms"] if steps else None
+
     def share_of_peak(self, row: SummaryRow) -> float | None:
         """For arithmetic that was recorded on this machine: the roofline's time over its own."""
         kernel, ms = row.site, row.totals[self.profile.metric]

@@ -28,12 +28,8 @@ def report(profiles: Sequence[Profile], flags: Sequence[str]) -> list[Words]:
 
 def _closer(part: ProfileSummary, flags: Sequence[str]) -> Iterator[Words]:
     profile, run = part.profile, part.profile.runs[0]
-    if run.steps and run.command:
-        program = ["--", *shlex.split(run.command)]
-        if not run.steps.cold:
-            yield ["tune", *program]
-        if profile.path is None:
-            yield ["profile", "-o", "run", *program]
+    if run.steps and run.command and not run.steps.cold:
+        yield ["tune", "--", *shlex.split(run.command)]
     if profile.path is None:
         return
     if profile.metric.basis is Basis.SIMULATED or has_origins(profile, "line"):

@@ -10,7 +10,7 @@ from kernlens.analysis import disagreement, simulated
 from kernlens.analysis.annotate.annotation import AnnotatedFunction, Annotation, Line, Listing
 from kernlens.analysis.annotate.ops import NO_LINE, NOT_SELECTED, by_source_file
 from kernlens.analysis.annotate.sources import SourceFile, Sources, SourceSearch, normal
-from kernlens.analysis.grouping import has_origins
+from kernlens.analysis.grouping import has_origins, is_device_work
 from kernlens.analysis.selection import Selection
 from kernlens.errors import KernlensError
 from kernlens.model.costs import Basis, Metric
@@ -91,7 +91,7 @@ def _usable(given: Sequence[Profile], selection: Selection) -> list[Profile]:
         # On a GPU the kernels' time is what a line costs; the host only launches them.
         by_line = sorted(
             (p for p in every if has_origins(p, "line")),
-            key=lambda p: not any(run.devices for run in p.runs),
+            key=lambda p: not is_device_work(p),
         )
         if by_line and len(given) == 1:
             return [by_source_file(by_line[0], selection)]

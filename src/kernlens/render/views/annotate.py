@@ -64,7 +64,11 @@ def _parts(
     annotation: Annotation, *, highlight: bool, width: int | None
 ) -> Iterator[Block | _Painted]:
     yield from map(_opening, annotation.profiles)
-    yield Paragraph([*(_legend(annotation, m) for m in annotation.shown), Span(_MARKS, "dim")])
+    # Timed ops are listed by file, and the rest by function.
+    by_file = annotation.shown[0].basis is Basis.TIMED
+    legend = (_legend(annotation, metric) for metric in annotation.shown)
+    if not by_file:
+        yield Paragraph([*legend, Span(_MARKS, "dim")])
     told: set[str] = set()
     for entry in annotation.functions:
         yield Heading(entry.function.name)
@@ -73,7 +77,7 @@ def _parts(
             yield _Caption(list(_whereabouts(listing, told)))
             yield _listing(annotation, listing, highlight, width)
     if annotation.left_out:
-        rest = counted(annotation.left_out, "smaller function")
+        rest = counted(annotation.left_out, "smaller file" if by_file else "smaller function")
         yield Paragraph([Span(f"{rest} left out; see --threshold, --top and --function.", "dim")])
     if annotation.side_by_side:
         yield from simulated.disagreements(annotation.side_by_side)

@@ -36,16 +36,22 @@ def kernel_details(kernel: Kernel) -> list[str]:
     return [line for line in ([joined] if len(joined) <= 76 else lines) if line]
 
 
-def timed_profile(profile: Profile) -> Paragraph:
+def timed_profile(profile: Profile, *, companion: bool = False) -> Paragraph:
     """Return the opening lines for a profile of timed kernels."""
-    total = f"{counted(profile.calls or 0, 'call')}, {amount(profile.total_ms)} ms"
-    if steps := steps_of(profile):
-        total = f"{amount(profile.total_ms)} ms a step, {counted(profile.calls or 0, 'call')}"
+    steps = steps_of(profile)
+    calls, ms = counted(profile.calls or 0, "call"), f"{amount(profile.total_ms)} ms"
+    if not steps:
+        total = f"{calls}, {ms}"
+    elif companion and steps["median_ms"]:
+        share = percent((profile.total_ms or 0) / steps["median_ms"])
+        total = f"{ms} in {calls}, {share} of the step"
+    else:
+        total = f"{ms} a step, {calls}"
     if len(profile.runs) > 1:
         total += f" (mean of {len(profile.runs)} launches)"
     title = Span(f"{profile.label} ({profile.format}): {total}", "bold")
     about = (Span(line, "dim") for line in _about(profile))
-    return Paragraph([title, *(_steps(steps) if steps else ()), *about])
+    return Paragraph([title, *(_steps(steps) if steps and not companion else ()), *about])
 
 
 def _steps(steps: dict[str, Any]) -> Iterator[str | Span]:

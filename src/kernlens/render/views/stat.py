@@ -16,8 +16,9 @@ _COLUMNS = [
 
 
 def blocks(result: Stat) -> Iterator[Block]:
+    companions = [other for profile, _ in result.profiles for other in profile.companions]
     for profile, rows in result.profiles:
-        yield describe.timed_profile(profile)
+        yield describe.timed_profile(profile, companion=profile in companions)
         yield Table(_COLUMNS, [_row(profile, row) for row in rows])
 
 
