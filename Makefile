@@ -4,8 +4,8 @@ BIN := .venv/bin
 .PHONY: demo test test-oldest lint system-tools
 
 demo: .venv/installed
-	$(BIN)/kernlens summary -f new:examples/resnet-new.log -f old:examples/resnet-old.log -d 'END OF WARMUP'
-	$(BIN)/kernlens compare examples/resnet-old.log examples/resnet-new.log -d 'END OF WARMUP' --top 3
+	PATH="$(CURDIR)/$(BIN):$$PATH" kernlens profile -o demo --force -- python examples/infer.py
+	$(BIN)/kernlens report demo -o demo.html
 
 test: lint system-tools
 	$(BIN)/pytest --numprocesses auto --dist loadfile --quiet $(PYTEST_FLAGS)
@@ -31,7 +31,7 @@ $(BIN)/python:
 
 # Bytecode is compiled here because many containers forbid writing it, which doubles start-up time.
 .venv/installed: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --editable .
+	$(BIN)/python -m pip install --quiet --editable '.[demo]'
 	$(BIN)/python -m compileall -q src
 	@touch $@
 

@@ -99,15 +99,20 @@ def load(
 
 
 def summarize(
-    profile: Profile | Sequence[Profile], by: str | Sequence[str] = ("op", "prop_kind")
+    profile: Profile | Sequence[Profile],
+    by: str | Sequence[str] = ("op", "prop_kind"),
+    depth: int | None = None,
 ) -> Result:
-    """Group the cost by some of op, prop_kind, impl, shape, dtype and kernel."""
+    """Group the cost by the fields that `--by` takes, such as layer, line, op or kernel.
+
+    Layers deeper than `depth` count as the layer that holds them.
+    """
     from kernlens.analysis import summary
     from kernlens.render.views.summary import blocks
 
     profiles = _checked(*profile) if isinstance(profile, Iterable) else _checked(profile)
     fields = by.replace(",", " ").split() if isinstance(by, str) else by
-    result = summary.summarize(profiles, summary.SummaryOptions(by=tuple(fields)))
+    result = summary.summarize(profiles, summary.SummaryOptions(by=tuple(fields), depth=depth))
     return Result(result, lambda: blocks(result), profiles)
 
 

@@ -48,6 +48,8 @@ class SummaryOptions:
 
     def __post_init__(self) -> None:
         grouping.require_groupings(self.by)
+        if self.depth is not None and self.depth < 0:
+            raise KernlensError(f"depth is 0 for the whole model, or more, but got {self.depth}.")
 
 
 @dataclass
