@@ -23,6 +23,10 @@ _TITLES = {"torch": "PyTorch", "ort": "ONNX Runtime"}
 _LIBRARY_CALL = re.compile(rb"_verbose,[^\n]{0,40}exec,|MKL_VERBOSE \w+\(")
 
 
+class NoModel(KernlensError):
+    """The program imported a framework, but took no step."""
+
+
 class Probes:
     takes = frozenset({"step", "steps", "extensions", "trace"})
 
@@ -61,7 +65,7 @@ class Probes:
                 "so it is run again under a sampler.",
             )
         else:
-            raise KernlensError(self._why_no_steps(job, processes))
+            raise (NoModel if processes else KernlensError)(self._why_no_steps(job, processes))
 
     def _why_no_steps(self, job: Job, processes: Sequence[saved.Process]) -> str:
         used = dict.fromkeys(_TITLES[name] for one in processes for name in one.frameworks)

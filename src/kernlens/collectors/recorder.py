@@ -69,20 +69,23 @@ class Recorder:
         self._existed = folder.exists()
 
     def launch(
-        self, timeout: float | None = None, started: Callable[[Group], object] | None = None
+        self,
+        timeout: float | None = None,
+        started: Callable[[Group], object] | None = None,
+        options: Options | None = None,
     ) -> Outcome:
         """Run the program once more. Once the launch is saved, raise if it did not end well."""
         # An old recording stays whole until there is something to put in its place.
         root = self.folder / f".replacement-{os.urandom(4).hex()}" if self._replacing else None
         job = self._job(root or self.folder, timeout)
-        job.started = started
+        job.started, job.options = started, options or job.options
         try:
             outcome = self._collect(job)
             if root and (outcome.ok or self._readable(root, job.entry)):
                 _replace(self.folder, root)
                 self._replacing = False
         except TryInstead as other:
-            self._change_to(collectors.collector(other.collector), str(other))
+            self.change_to(collectors.collector(other.collector), str(other))
             return self.launch(timeout, started)
         except OSError as error:
             raise KernlensError(
@@ -121,7 +124,7 @@ class Recorder:
         with whole_file(root / manifest.NAME) as file:
             file.write(manifest.dump(self.entries, f"kernlens {version('kernlens')}"))
 
-    def _change_to(self, collector: Collector, reason: str) -> None:
+    def change_to(self, collector: Collector, reason: str) -> None:
         if not (tool := collector.check()).works:
             remedy = f" To get one: {tool.remedy}" if tool.remedy else ""
             raise KernlensError(

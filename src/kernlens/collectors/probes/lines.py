@@ -17,7 +17,7 @@ NO_LINE: Line = (None, None)
 
 _FRAMEWORKS = ("torch", "onnxruntime", "numpy")
 _MOST_EVENTS = 400_000
-_PROBES = __file__.rpartition(os.sep)[0] + os.sep
+_PROBES = __file__.rsplit(os.sep, 2)[0] + os.sep  # and the script with which `onnx` runs a model
 _STANDARD_LIBRARY = os.__file__.rpartition(os.sep)[0] + os.sep
 
 
