@@ -73,6 +73,10 @@ def processor() -> str:
     return _cpu_fact("model name") or platform.processor() or "an unnamed CPU"
 
 
+def computes_in_bf16() -> bool:
+    return "bf16" in (_cpu_fact("flags") or _cpu_fact("Features") or "")
+
+
 def identity() -> str:
     """Return a digest that is equal for machines of one kind, and names neither host nor user."""
     facts = processor(), *map(_cpu_fact, ("model", "flags", "Features")), os.cpu_count()

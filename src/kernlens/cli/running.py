@@ -4,68 +4,54 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
 from kernlens.cli import output
 from kernlens.cli.options import bundle
+from kernlens.errors import KernlensError
 from kernlens.libraries.onednn.isa import NAMES
+from kernlens.libraries.reproducing.setups import Notices, Options
 from kernlens.model.profile import Profile
 
 if TYPE_CHECKING:
-    from kernlens.libraries.onednn.install.libraries import Library, Notices
-    from kernlens.libraries.onednn.kernels import Workload
-    from kernlens.libraries.onednn.replay import Arm, Replay
+    from kernlens.libraries.reproducing.result import Replay
+    from kernlens.libraries.reproducing.trial import Arm
+    from kernlens.libraries.reproducing.workload import Workload
 
 
-@dataclass(frozen=True)
-class Running:
-    names: tuple[str, ...]
-    threads: int | None
-    isa: str | None
-    engine: str | None
-    repeat: int | None
-    launches: int | None
-    timeout: int | None
-    check_bounds: bool
+def replay(
+    work: Workload, arms: Sequence[Arm], run: Options, references: Path | None = None
+) -> Replay:
+    from kernlens.libraries.reproducing import trial
 
-    def libraries(self) -> list[Library]:
-        from kernlens.libraries.onednn.install.libraries import resolve
-
-        found = []
-        for name in self.names:
-            with _notices() as notices:
-                found.append(resolve(name, notices))
-        return found
-
-    def default_library(self, logged_version: str | None) -> Library:
-        from kernlens.libraries.onednn.install.libraries import choose
-
-        with _notices() as notices:
-            return choose(logged_version, notices)
-
-    def replay(self, work: Workload, arms: Sequence[Arm]) -> Replay:
-        from kernlens.libraries.onednn.replay import ReplayOptions, replay
-
-        how = ReplayOptions(
-            self.repeat, self.launches, self.engine, self.check_bounds, self.timeout
+    with output.progress("Replaying") as advance:
+        result = trial.replay(work, arms, run, advance, references)
+    if disturbed := sum(found.disturbed for found in result.results):
+        output.warn(
+            f"Threads waited for a core during {disturbed:,} of {len(result.results):,} "
+            "timings, which can be far too long. Stop other work, or lower --threads."
         )
-        with output.progress("Replaying") as advance:
-            result = replay(work, arms, how, advance)
-        if disturbed := sum(found.disturbed for found in result.results):
-            output.warn(
-                f"Threads waited for a core during {disturbed:,} of {len(result.results):,} "
-                "timings, which can be far too long. Stop other work, or lower --threads."
-            )
-        return result
+    return result
+
+
+def conclude_checks(result: Replay) -> None:
+    """A check that failed exits 1, and one that could look at nothing is no pass."""
+    if result.check_failed:
+        raise click.exceptions.Exit(1)
+    ran = any(found.status == "ok" for found in result.results)
+    compared = any(found.accuracy for found in result.results)
+    if (result.options.check_bounds and not ran) or (
+        result.options.check_accuracy and not compared
+    ):
+        reason = (result.results[0].message or "").removeprefix("not checked: ")
+        raise KernlensError(f"No kernel could be checked: {reason}.")
 
 
 @contextmanager
-def _notices() -> Iterator[Notices]:
-    from kernlens.libraries.onednn.install.libraries import Notices
-
+def notices() -> Iterator[Notices]:
     with output.progress("Fetching") as advance:
         yield Notices(output.note, advance)
 
@@ -77,13 +63,28 @@ def warn_of_several_processes(profile: Profile) -> None:
 
 options = bundle(
     "run",
-    Running,
-    names=click.option(
+    Options,
+    lib=click.option(
         "--lib",
-        "names",
         metavar="LIB",
         multiple=True,
         help="A libdnnl: its path, or a version to fetch from conda-forge. Repeat it to compare.",
+    ),
+    python=click.option(
+        "--python",
+        metavar="PATH",
+        multiple=True,
+        help="A Python that has torch or onnxruntime. Repeat it to compare. "
+        "[default: the recording's]",
+    ),
+    model=click.option(
+        "--model",
+        type=click.Path(exists=True, dir_okay=False, path_type=Path),
+        metavar="FILE",
+        help="The ONNX model that holds the nodes. [default: the recording's]",
+    ),
+    real_weights=click.option(
+        "--real-weights", is_flag=True, help="Give ONNX nodes their weights, and not random ones."
     ),
     threads=click.option(
         "--threads",
@@ -98,7 +99,7 @@ options = bundle(
         help="Use nothing newer than this, such as sse41, avx2 or avx512_core.",
     ),
     engine=click.option(
-        "--engine", type=click.Choice(["cpu", "gpu"]), help="Where to run. [default: the line's]"
+        "--engine", type=click.Choice(["cpu", "gpu"]), help="Where to run. [default: as logged]"
     ),
     repeat=click.option(
         "--repeat",
@@ -122,5 +123,18 @@ options = bundle(
         "--check-bounds",
         is_flag=True,
         help="Look for accesses outside the buffers, and compare the libraries' outputs.",
+    ),
+    check_accuracy=click.option(
+        "--check-accuracy",
+        is_flag=True,
+        help="Compare each output with a reference in higher precision.",
+    ),
+    variants=click.option(
+        "--variants",
+        is_flag=True,
+        help="Also time the same work in other layouts and types, and on other thread counts.",
+    ),
+    sequence=click.option(
+        "--sequence", is_flag=True, help="Take every selected call, in its logged order."
     ),
 )

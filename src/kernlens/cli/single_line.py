@@ -29,7 +29,7 @@ def load_one(inputs: Inputs, detail: Detail = Detail.NONE) -> Profile:
         path = Path(folder, "line")
         path.write_bytes(os.fsencode("".join(f"{_completed(text)}\n" for text in inputs.paths)))
         try:
-            return replace(inputs, paths=(str(path),)).load_one(detail)
+            return replace(replace(inputs, paths=(str(path),)).load_one(detail), path=None)
         except KernlensError as error:
             raise KernlensError(
                 f"{inputs.paths[0][:60]!r} is neither a file nor a whole verbose line of a "

@@ -33,7 +33,7 @@ def test_two_runs_fetch_once_over_the_remains_of_a_killed_one(prefix, run_kernle
 
     assert [run.json["libraries"][0]["version"] for run in runs] == ["3.13.4"] * 2
     assert any("Fetching oneDNN 3.13.4" in run.stderr for run in runs)
-    assert sorted(path.name for path in cache.iterdir()) == [".3.13.4.lock", "3.13.4"]
+    assert {path.name for path in cache.iterdir()} - {".3.13.4.lock"} == {"3.13.4"}
 
 
 def test_a_cached_version_needs_no_network(prefix, offline, nothing_installed):

@@ -123,7 +123,8 @@ def _verify(script: Script, benchdnn: Benchdnn, *, show: bool) -> None:
         if show:
             output.write_lines(script.lines_of(entry))
         if entry.translation:
-            result = script.verifications[entry.kernel] = benchdnn.verify(entry.translation)
+            result = benchdnn.verify(entry.translation, script.conditions.variables)
+            script.verifications[entry.kernel] = result
             if show:
                 output.write_lines([f"# verify: {result}"])
 

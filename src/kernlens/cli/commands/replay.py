@@ -7,11 +7,11 @@ import click
 from kernlens.analysis.selection import Selection
 from kernlens.cli import options, output, running, single_line
 from kernlens.cli.inputs import Inputs
-from kernlens.errors import KernlensError
+from kernlens.libraries.reproducing.setups import Options, Setup
 from kernlens.model.profile import Detail
 
 if TYPE_CHECKING:
-    from kernlens.libraries.onednn.replay import Replay
+    from kernlens.libraries.reproducing.result import Replay
 
 
 @click.command("replay")
@@ -19,51 +19,61 @@ if TYPE_CHECKING:
 @options.selection
 @options.top
 @running.options
-@click.option("--sequence", is_flag=True, help="Run every call, in its logged order.")
 @options.output_format
 def command(
-    inputs: Inputs,
-    selection: Selection,
-    top: int | None,
-    run: running.Running,
-    sequence: bool,
-    output_format: str,
+    inputs: Inputs, selection: Selection, top: int | None, run: Options, output_format: str
 ) -> None:
-    """Run logged kernels directly on one or more oneDNN libraries.
+    """Run a model's ops or kernels alone, on one or more installations.
 
-    INPUT is a oneDNN log of any version, a recording, or one verbose line in quotes. Each kernel is
-    timed warm, and the line that the library prints is compared with the logged one. With several
-    --lib, each is judged against the one before it. With --check-bounds, exits 1 if a kernel leaves
-    its buffers or crashes, or if the libraries' outputs differ.
+    INPUT is a recording, a PyTorch trace with shapes, an ONNX Runtime profile, a oneDNN log, a
+    benchdnn batch file, or one verbose line or benchdnn command in quotes. Each op is timed warm.
+    With several --lib or --python, each is judged against the one before it. Exits 1 if
+    --check-bounds or --check-accuracy finds a fault.
 
     \b
     Example:
+      kernlens replay runs/new --top 5 --python old/bin/python --python python
       kernlens replay run.log --top 5 --lib 3.12.1 --lib 3.13.4
-      kernlens replay run.log --op matmul --check-bounds
+      kernlens replay run.log --op matmul --check-accuracy --variants
     """
-    from kernlens.libraries.onednn.kernels import workload
-    from kernlens.libraries.onednn.replay import Arm, Setup
+    from kernlens.libraries.reproducing.trial import Arm
+    from kernlens.libraries.reproducing.workload import workload
     from kernlens.render.views.replay import blocks
 
-    profile = single_line.load_one(inputs, Detail.CALLS if sequence else Detail.NONE)
-    work = workload(profile, selection, top, sequence=sequence)
-    if sequence:
+    profile = single_line.load_one(inputs, Detail.CALLS if run.sequence else Detail.NONE)
+    work = workload(profile, selection, run, top)
+    if run.sequence:
         running.warn_of_several_processes(profile)
-    libraries = run.libraries() or [run.default_library(work.run.version)]
-    arms = [Arm(Setup.like(work.run, library, run.threads, run.isa)) for library in libraries]
-    result = run.replay(work, arms)
-    output.emit(output_format, result, lambda: blocks(result))
-    _conclude(result, shown=output_format in ("table", "markdown"))
-
-
-def _conclude(result: Replay, *, shown: bool) -> None:
-    if result.check_failed:
-        raise click.exceptions.Exit(1)
+    with running.notices() as notices:
+        places = work.reproducer.named(run, work.run, notices)
+        places = places or [work.reproducer.default(work.run, notices)]
+    arms = [Arm(Setup.like(work.run, place, run.threads, run.isa)) for place in places]
+    result = running.replay(work, arms, run)
+    following = _following(result, profile.path, inputs)
+    output.emit(output_format, result, lambda: blocks(result, everything=bool(top)), following)
+    running.conclude_checks(result)
     skipped = [found for found in result.results if found.status == "unsupported"]
-    if result.checked_bounds and len(skipped) == len(result.results):
-        raise KernlensError(f"No kernel could be checked: {skipped[0].message}.")
-    if skipped and not shown:
+    if skipped and output_format not in ("table", "markdown"):
         output.warn(
             f"{len(skipped):,} of {len(result.results):,} results are unsupported. "
             f"The first: {skipped[0].message}."
         )
+
+
+def _following(result: Replay, path: str | None, inputs: Inputs) -> list[list[str]]:
+    """Offer a reproducer for a kernel with a fault, or else for the costliest."""
+    rows = [row for row in result.entries if any(r.status != "unsupported" for r in row.results)]
+    if not rows:
+        return []
+    kernel = max(
+        rows,
+        key=lambda row: (
+            any(r.is_wrong or r.status != "ok" for r in row.results),
+            bool(row.changed_in),
+            result.work.kernels[row.kernel].total,
+        ),
+    ).kernel
+    source = [path, *inputs.flags, "--kernel", kernel.id] if path else [kernel.line]
+    if None in source:
+        return []
+    return [["repro", *map(str, source), *result.options.words, "-o", "bug"]]

@@ -4,44 +4,74 @@ from collections import Counter
 from collections.abc import Iterator
 
 from kernlens.analysis.significance import Verdict
-from kernlens.libraries.onednn import isa
-from kernlens.libraries.onednn.replay.result import Change, Replay, Result, Row, remarks
-from kernlens.libraries.onednn.worker.messages import Loaded
+from kernlens.libraries.reproducing.jobs import Loaded
+from kernlens.libraries.reproducing.result import Change, Replay, Result, Row, Variant, remarks
+from kernlens.libraries.versions import parse_version
 from kernlens.render import document
 from kernlens.render.document import Block, Cell, Column, Paragraph, Span, Table
 from kernlens.render.views.compare_table import STYLES, span
 from kernlens.render.views.describe import kernel_details
-from kernlens.units import amount, counted, ratio
+from kernlens.units import amount, counted, percent, ratio
 
 _MOVED = {Verdict.WORSE: "slower", Verdict.BETTER: "faster"}
+_SHOWN = 15
+"""Of a framework's ops, which come from the costliest. Those with a fault or a change are added."""
 
 
-def blocks(replay: Replay) -> Iterator[Block]:
+def blocks(replay: Replay, *, everything: bool = False) -> Iterator[Block]:
     titles = _titles(replay)
-    libraries = [
-        Span(f"{'' if title == loaded.version else f'{title}: '}{setup_words(loaded)}", "bold")
-        for title, loaded in zip(titles, replay.libraries, strict=True)
-    ]
+    libraries = []
+    for title, name, loaded in zip(titles, replay.names, replay.libraries, strict=True):
+        words = setup_words(replay.work.reproducer.title, loaded)
+        libraries.append(
+            Span(words if title == loaded.version else f"{title}: {words} ({name})", "bold")
+        )
     yield Paragraph([*libraries, *(Span(line, "dim") for line in _about(replay))])
-    yield _table(replay, titles)
-    yield Paragraph(list(_tally(replay, titles)))
+    rows = replay.entries
+    if replay.work.reproducer.runs_whole_ops and not everything:
+        rows = [row for place, row in enumerate(rows) if place < _SHOWN or _is_notable(row)]
+    yield _table(replay, rows, titles)
+    rest = len(replay.entries) - len(rows)
+    more = [Span(f"{rest:,} cheaper ops are not shown. See --top.", "dim")] if rest else []
+    yield Paragraph([*more, *_tally(replay, titles), *_checks(replay), *_narrowing(replay)])
 
 
-def setup_words(loaded: Loaded) -> str:
+def setup_words(library: str, loaded: Loaded) -> str:
     threads = counted(loaded.threads, "thread") if loaded.threads else None
     return ", ".join(
-        filter(None, (f"oneDNN {loaded.version}", loaded.isa, loaded.runtime, threads))
+        filter(None, (f"{library} {loaded.version}", loaded.isa, loaded.runtime, threads))
     )
 
 
 def outcome_word(result: Result) -> Span:
     if result.status != "ok":
         return Span(result.status, "warn" if result.status == "unsupported" else "bad")
-    if result.wrong_output:
+    if result.is_wrong:
         return Span("wrong output", "bad")
-    if not result.verbose:
-        return Span("unconfirmed", "warn")
-    return Span("identical") if result.identical else Span("different", "warn")
+    if result.identical:
+        return Span("as logged")
+    return Span("different" if result.differences else "unconfirmed", "warn")
+
+
+def measures(result: Result) -> Iterator[Span]:
+    """Yield what was measured besides its time."""
+    if result.accuracy and result.accuracy.passed:
+        yield Span(f"accurate; the worst: {result.accuracy}", "good")
+    if result.gap:
+        yield Span(result.gap)
+    yield from map(_variant, result.variants)
+
+
+def _variant(variant: Variant) -> Span:
+    if not variant.ratio:
+        return Span(f"with {variant.name}: {variant.message}", "dim")
+    note = f" ({variant.message})" if variant.message else ""
+    text = f"with {variant.name}: {amount(variant.time_ms)} ms, {ratio(variant.ratio)} the time"
+    return Span(text + note)
+
+
+def _is_notable(row: Row) -> bool:
+    return bool(row.changed_in) or any(r.is_wrong or r.status == "crashed" for r in row.results)
 
 
 def findings(result: Result) -> Iterator[Span]:
@@ -59,11 +89,12 @@ def _titles(replay: Replay) -> list[str]:
 
 
 def _about(replay: Replay) -> Iterator[str]:
-    logged, first = replay.logged, replay.libraries[0]
+    logged, reproducer = replay.work.run, replay.work.reproducer
     if logged.version:
-        yield f"The log: {setup_words(Loaded(logged.version, logged.isa, logged.threads))}"
-    wanted, used = isa.name_of(logged.isa), isa.name_of(first.isa)
-    if wanted and used and isa.NAMES.index(wanted) < isa.NAMES.index(used):
+        words = setup_words(reproducer.title, Loaded(logged.version, logged.isa, logged.threads))
+        yield f"The {'model' if reproducer.runs_whole_ops else 'log'}: {words}"
+    wanted, used = map(reproducer.isa_limit, (logged, replay.libraries[0]))
+    if wanted and used and reproducer.is_older_isa(wanted, used):
         yield f"Pass --isa {wanted} to get the log's implementations."
     if len({loaded.runtime for loaded in replay.libraries}) > 1:
         yield "The runtimes differ in their cost for each call, so don't trust short kernels."
@@ -73,15 +104,16 @@ def _about(replay: Replay) -> Iterator[str]:
         yield "Warm calls in ms. Unreplicated: one launch each, so noise can pass for a change."
 
 
-def _table(replay: Replay, titles: list[str]) -> Table:
+def _table(replay: Replay, shown: list[Row], titles: list[str]) -> Table:
     columns = [Column("id"), Column("op", "text")]
     if len(titles) == 1:
-        columns += [Column("logged ms", "number"), Column("warm ms", "number"), Column("result")]
+        columns += [Column(title, "number") for title in ("logged ms", "warm ms", "of peak")]
+        columns.append(Column("result"))
     else:
         columns += [Column(title, "number") for title in ("logged", *titles)]
         columns += [Column("ratio", "number"), Column("verdict")] if len(titles) == 2 else []
     rows, described = [], set()
-    for row in replay.entries:
+    for row in shown:
         details = [] if row.kernel in described else list(_details(row, titles))
         described.add(row.kernel)
         details += _changes(row, titles)
@@ -93,7 +125,7 @@ def _cells(row: Row) -> list[Cell]:
     cells: list[Cell] = [row.kernel.id, row.kernel.op, amount(row.logged_ms)]
     cells += (amount(result.time_ms) for result in row.results)
     if len(row.results) == 1:
-        cells.append(outcome_word(row.results[0]))
+        cells += percent(row.results[0].share_of_peak), outcome_word(row.results[0])
     elif len(row.results) == 2 and (change := row.results[1].change):
         cells += (
             ratio(change.ratio),
@@ -106,16 +138,29 @@ def _cells(row: Row) -> list[Cell]:
 
 def _details(row: Row, titles: list[str]) -> Iterator[str | Span]:
     yield from kernel_details(row.kernel)
+    if where := ", ".join(
+        filter(None, (not row.kernel.node and row.origin.layer, row.origin.line))
+    ):
+        others = f", and {counted(len(row.origins) - 1, 'other place')}" if row.origins[1:] else ""
+        yield f"in {where}{others}"
     said: dict[Span, list[str]] = {}
     for title, result in zip(titles, row.results, strict=True):
         status = f"{result.status}: " if result.status != "ok" and len(titles) > 1 else ""
-        for text, style in findings(result):
+        for text, style in (*findings(result), *_rate(result), *measures(result)):
             said.setdefault(Span(status + text, style), []).append(title)
             status = ""
-    for (text, style), where in said.items():
-        yield Span(f"on {', '.join(where)}, {text}" if len(titles) > 1 else text, style)
+    for (text, style), names in said.items():
+        yield Span(f"on {', '.join(names)}, {text}" if len(titles) > 1 else text, style)
     if row.assumed:
         yield f"assumed: {'; '.join(row.assumed)}"
+
+
+def _rate(result: Result) -> Iterator[Span]:
+    if result.gflop_per_s:
+        peak = (
+            f", {percent(result.share_of_peak)} of the {result.bound} peak" if result.bound else ""
+        )
+        yield Span(f"{amount(result.gflop_per_s)} GFLOP/s{peak}", "dim")
 
 
 def _changes(row: Row, titles: list[str]) -> Iterator[str | Span]:
@@ -125,7 +170,11 @@ def _changes(row: Row, titles: list[str]) -> Iterator[str | Span]:
         return
     for title, change in changes:
         if change.verdict in _MOVED:
-            text = f"changed in {title}: {_movement(change, titles[change.against])}"
+            before = titles[change.against]
+            when = (
+                f"in {title}" if _are_adjacent(before, title) else f"between {before} and {title}"
+            )
+            text = f"changed {when}: {_movement(change)}"
             yield Span(text, STYLES[change.verdict])
     if unsure := [title for title, c in changes if c.verdict is Verdict.INCONCLUSIVE]:
         yield f"inconclusive for {', '.join(unsure)}"
@@ -133,9 +182,24 @@ def _changes(row: Row, titles: list[str]) -> Iterator[str | Span]:
         yield "the same in every version"
 
 
-def _movement(change: Change, before: str) -> str:
+def _are_adjacent(older: str, newer: str) -> bool:
+    """Only then can there be no release between them."""
+    first, second = parse_version(older), parse_version(newer)
+    return first is not None and second == first._replace(patch=first.patch + 1)
+
+
+def _narrowing(replay: Replay) -> Iterator[str]:
+    for pair in dict.fromkeys(pair for row in replay.entries for pair in row.changed_between):
+        versions = (parse_version(replay.libraries[place].version) for place in pair)
+        known = sorted(set(filter(None, versions)))
+        if len(known) == 2 and not _are_adjacent(*map(str, known)):
+            how = replay.work.reproducer.between(*known)
+            yield f"Releases between {known[0]} and {known[1]} were not tried. {how}"
+
+
+def _movement(change: Change) -> str:
     power = -1 if change.verdict is Verdict.BETTER else 1
-    text = f"{ratio(change.ratio**power)} {_MOVED[change.verdict]} than {before}"
+    text = f"{ratio(change.ratio**power)} {_MOVED[change.verdict]}"
     if change.interval is None:
         return text
     low, high = sorted(end**power for end in change.interval)
@@ -143,15 +207,35 @@ def _movement(change: Change, before: str) -> str:
 
 
 def _tally(replay: Replay, titles: list[str]) -> Iterator[str | Span]:
-    rows = counted(len(replay.entries), "call" if replay.sequence else "kernel")
+    whole_ops = replay.work.reproducer.runs_whole_ops
+    noun = "op" if whole_ops else "call" if replay.options.sequence else "kernel"
     for place, title in enumerate(titles):
         results = [row.results[place] for row in replay.entries]
         words = Counter(outcome_word(result).text for result in results)
         counts = ", ".join(f"{count:,} {word}" for word, count in words.most_common())
-        total = f" {amount(sum(r.time_ms or 0 for r in results))} ms in all." * replay.sequence
-        yield f"{rows}{f' on {title}' * (len(titles) > 1)}: {counts}.{total}"
+        where = f" on {title}" if len(titles) > 1 else ""
+        text = f"{counted(len(results), noun)}{where}: {counts}."
+        if replay.options.sequence:
+            text += f" {amount(sum(r.time_ms or 0 for r in results))} ms in all."
+        yield text
+    if replay.coverage is not None:
+        kind = "op" if whole_ops else "kernel"
+        yield f"Those that ran hold {percent(replay.coverage)} of the input's {kind} time."
+    if not replay.options.check_accuracy and any(result.identical for result in replay.results):
+        same = "op on the same shapes" if whole_ops else "implementation and problem"
+        yield Span(f'"As logged" means the same {same}. --check-accuracy checks the values.', "dim")
+    if any(result.variants for result in replay.results):
+        yield Span("A variant leaves out the cost of converting to its layout or type.", "dim")
+
+
+def _checks(replay: Replay) -> Iterator[Span]:
     if replay.check_failed:
         yield Span("The check failed.", "bad")
-    elif replay.checked_bounds and any(result.status == "ok" for result in replay.results):
-        compared = ", and no outputs differ" * (len(titles) > 1)
+        return
+    if replay.options.check_bounds and any(result.status == "ok" for result in replay.results):
+        compared = ", and no outputs differ" if len(replay.libraries) > 1 else ""
         yield Span(f"Every kernel that ran stayed within its buffers{compared}.", "good")
+    if checked := sum(result.accuracy is not None for result in replay.results):
+        rest = len(replay.results) - checked
+        unchecked = f"; {rest:,} not checked" if rest else ""
+        yield Span(f"{counted(checked, 'result')} within tolerance{unchecked}.", "good")

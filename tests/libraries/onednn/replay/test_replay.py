@@ -1,5 +1,6 @@
 import csv
 import os
+import re
 
 import pytest
 from replaying import AS_LOGGED, COPY, KINDS, RELU, START, executions, results
@@ -19,12 +20,17 @@ def replay(prefix, run_kernlens):
 
 
 def assert_identical(run, log):
+    """A layout left to the library follows the CPU's caches too, which --isa does not limit."""
     expected = list(dict.fromkeys(executions(log.read_text())))
+    printed = executions("\n".join(result["verbose"] or "" for result in results(run)))
     assert run.exit_code == 0
-    assert executions("\n".join(result["verbose"] or "" for result in results(run))) == expected
-    assert {(r["status"], r["identical"], r["message"]) for r in results(run)} == {
-        ("ok", True, None)
-    }
+    assert list(map(without_chosen_layouts, printed)) == list(map(without_chosen_layouts, expected))
+    assert {(r["status"], r["message"]) for r in results(run)} == {("ok", None)}
+    assert [r["identical"] for r in results(run)] == list(map(str.__eq__, printed, expected))
+
+
+def without_chosen_layouts(line):
+    return re.sub(r"(:a)p?(:blocked:)\w+", r"\1\2any", line)
 
 
 def test_every_kind_prints_its_line_again(replay):
@@ -226,11 +232,11 @@ def test_table_and_csv(prefix, run_kernlens):
     arguments = "replay", RELU, COPY, "--lib", "3.12.1", "--lib", "3.13.4", *AS_LOGGED
 
     table, rows = (
-        run_kernlens(*arguments).stdout,
+        run_kernlens(*arguments).answer,
         run_kernlens(*arguments, "--format", "csv").stdout,
     )
 
-    assert "2 kernels on 3.12.1: 2 identical." in table and "Unreplicated" in table
+    assert "2 kernels on 3.12.1: 2 as logged." in table and "Unreplicated" in table
     assert max(map(len, table.splitlines())) <= 80
     assert [row["library"] for row in csv.DictReader(rows.splitlines())] == ["3.12.1", "3.13.4"] * 2
 

@@ -1,6 +1,6 @@
 """Algorithms under their short names, which every benchdnn accepts; the printed ones came later."""
 
-from kernlens.libraries.onednn.benchdnn.draft import Draft, Since
+from kernlens.libraries.onednn.benchdnn.flags import Flags, Since
 
 _IRREGULAR = {
     "convolution_winograd": "wino",
@@ -22,10 +22,10 @@ _SINCE: dict[str, Since] = {
 }
 
 
-def short_name(draft: Draft, printed: str, alpha: float = 1.0) -> str:
+def short_name(flags: Flags, printed: str, alpha: float = 1.0) -> str:
     name = _IRREGULAR.get(printed) or printed.partition("_")[2] or printed
     name = name.replace("_use_dst_for_bwd", "_dst")
-    if name == "soft_relu" and alpha != 1 and draft.target < (3, 0):  # it had no parameter yet
+    if name == "soft_relu" and alpha != 1 and flags.target < (3, 0):  # it had no parameter yet
         name = "logsigmoid" if alpha == -1 else "soft_relu_v2"
-    draft.require(_SINCE.get(name, (0, 0)), printed)
+    flags.require(_SINCE.get(name, (0, 0)), printed)
     return name

@@ -6,17 +6,19 @@ from typing import Any, NamedTuple
 
 from kernlens.analysis.selection import Selection
 from kernlens.errors import KernlensError
-from kernlens.libraries.onednn.benchdnn.draft import Untranslatable
+from kernlens.libraries.onednn.benchdnn.conditions import Conditions
+from kernlens.libraries.onednn.benchdnn.flags import Untranslatable
 from kernlens.libraries.onednn.benchdnn.translation import Translation, translate
 from kernlens.libraries.onednn.benchdnn.verify import Verification
 from kernlens.libraries.onednn.benchdnn.versions import Version
 from kernlens.libraries.onednn.problem import primitive_of
+from kernlens.libraries.reproducing.setups import with_variables
 from kernlens.model.costs import CREATE_TIME
 from kernlens.model.profile import Profile
 from kernlens.model.sites import Kernel
 
 
-class Entry(NamedTuple):
+class KernelCommand(NamedTuple):
     kernel: Kernel
     translation: Translation | None
     skipped: str | None = None
@@ -25,10 +27,11 @@ class Entry(NamedTuple):
 
 @dataclass
 class Script:
-    entries: list[Entry]
-    """With a sequence, one for each call; equal calls share an Entry."""
-    distinct: list[Entry]
+    entries: list[KernelCommand]
+    """With a sequence, one for each call; equal calls share one."""
+    distinct: list[KernelCommand]
     target: Version
+    conditions: Conditions
     mode: str | None = None
     verifications: dict[Kernel, Verification] = field(default_factory=dict)
 
@@ -38,6 +41,7 @@ class Script:
 
     def lines(self) -> Iterator[str]:
         """Yield the lines of a shell script. A kernel's notes stand above its first call."""
+        yield from self.conditions.comment
         written: dict[Kernel, str] = {}
         for entry in self.entries:
             if entry.kernel not in written:
@@ -45,10 +49,14 @@ class Script:
                 yield from comments
             yield written[entry.kernel]
 
-    def lines_of(self, entry: Entry) -> list[str]:
+    def lines_of(self, entry: KernelCommand) -> list[str]:
         if entry.translation is None:
             return [f"# skipped: {entry.skipped}"]
-        return [*entry.translation.comments, entry.translation.command(self.mode)]
+        return [*entry.translation.comments, self.as_logged(entry.translation.command(self.mode))]
+
+    def as_logged(self, command: str) -> str:
+        """Programs split these lines into words, so variables go in front only for a limit."""
+        return with_variables(self.conditions.variables if self.conditions.limited else {}, command)
 
     @property
     def rows(self) -> list[dict[str, Any]]:
@@ -58,9 +66,14 @@ class Script:
         ]
 
     def to_dict(self) -> dict[str, Any]:
-        return {"schema": 1, "target": str(self.target), "rows": list(map(self._row, self.entries))}
+        return {
+            "schema": 1,
+            "target": str(self.target),
+            "environment": self.conditions.variables,
+            "rows": list(map(self._row, self.entries)),
+        }
 
-    def _row(self, entry: Entry) -> dict[str, Any]:
+    def _row(self, entry: KernelCommand) -> dict[str, Any]:
         translation, verification = entry.translation, self.verifications.get(entry.kernel)
         return {
             "id": entry.kernel.id,
@@ -96,7 +109,7 @@ def write_script(
     entries = list(_calls(profile, by_kernel)) if sequence else distinct
     if not entries:
         raise KernlensError(f"{profile.label} has no calls to put in order. Leave out --sequence.")
-    return Script(entries, distinct, target, mode)
+    return Script(entries, distinct, target, Conditions.of(profile.runs[0]), mode)
 
 
 def _with_primitives(profile: Profile) -> Profile:
@@ -116,18 +129,18 @@ def _with_primitives(profile: Profile) -> Profile:
     )
 
 
-def _entry(kernel: Kernel, target: Version) -> Entry:
+def _entry(kernel: Kernel, target: Version) -> KernelCommand:
     try:
         if (primitive := primitive_of(kernel)) is None:
             raise Untranslatable("it is not a oneDNN primitive")
-        return Entry(kernel, translate(primitive, target))
+        return KernelCommand(kernel, translate(primitive, target))
     except Untranslatable as reason:
         # The name of a graph partition is free text, which must not end the comment.
         name = " ".join(filter(None, (kernel.op, kernel.shape))).encode("unicode_escape").decode()
-        return Entry(kernel, None, f"{reason} ({name}, kernel {kernel.id})")
+        return KernelCommand(kernel, None, f"{reason} ({name}, kernel {kernel.id})")
 
 
-def _calls(profile: Profile, by_kernel: dict[Kernel, Entry]) -> Iterator[Entry]:
+def _calls(profile: Profile, by_kernel: dict[Kernel, KernelCommand]) -> Iterator[KernelCommand]:
     for run in profile.runs:
         for calls in run.calls:
             entries = [by_kernel.get(kernel) for kernel in calls.kernels]

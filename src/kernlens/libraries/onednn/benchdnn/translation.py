@@ -4,8 +4,8 @@ import shlex
 from typing import NamedTuple
 
 from kernlens.libraries.onednn.benchdnn.attributes import add_attributes
-from kernlens.libraries.onednn.benchdnn.draft import Draft, Untranslatable
 from kernlens.libraries.onednn.benchdnn.drivers import DRIVERS
+from kernlens.libraries.onednn.benchdnn.flags import Flags, Untranslatable
 from kernlens.libraries.onednn.benchdnn.versions import NEWEST, Version
 from kernlens.libraries.onednn.verbose import Incomplete, Modernized, Primitive, modernize
 from kernlens.libraries.onednn.verbose.grammar import format_dims
@@ -50,18 +50,18 @@ def translate(primitive: Primitive, target: Version = NEWEST) -> Translation:
     modern, assumptions = _modernize(primitive, target)
     driver, add_flags = DRIVERS[modern.kind]
     shows_choice = primitive.tensors[0].chosen is not None
-    draft = Draft(modern, driver, target, shows_choice, assumed=list(assumptions))
-    add_flags(draft)
-    add_attributes(draft)
-    problem = _problem(draft)
-    _note_the_rest(draft)
+    flags = Flags(modern, driver, target, shows_choice, assumed=list(assumptions))
+    add_flags(flags)
+    add_attributes(flags)
+    problem = _problem(flags)
+    _note_the_rest(flags)
     engine = _engine(primitive.engine)
-    if ":" in engine and not draft.supports((2, 1), "the index of the device"):
+    if ":" in engine and not flags.supports((2, 1), "the index of the device"):
         engine = engine.partition(":")[0]
     opening = [f"--engine={engine}"] * (engine != "cpu")
-    opening += ["--allow-enum-tags-only=0"] * draft.rare_tags
-    assumed, inexact = (tuple(dict.fromkeys(notes)) for notes in (draft.assumed, draft.inexact))
-    return Translation(driver, engine, (*opening, *draft.flags, problem), assumed, inexact, modern)
+    opening += ["--allow-enum-tags-only=0"] * flags.rare_tags
+    assumed, inexact = (tuple(dict.fromkeys(notes)) for notes in (flags.assumed, flags.inexact))
+    return Translation(driver, engine, (*opening, *flags.words, problem), assumed, inexact, modern)
 
 
 def _modernize(primitive: Primitive, target: Version) -> Modernized:
@@ -83,24 +83,24 @@ def _engine(printed: str) -> str:
     return (second if first == "cpu" else first) if across else printed
 
 
-def _problem(draft: Draft) -> str:
-    problem = draft.primitive.problem
-    if draft.driver == "binary":  # the condition of select has the first shape
+def _problem(flags: Flags) -> str:
+    problem = flags.primitive.problem
+    if flags.driver == "binary":  # the condition of select has the first shape
         return ":".join(map(format_dims, problem.shapes[:2]))
-    if draft.driver in ("conv", "deconv", "ip", "pool", "bnorm", "gnorm", "lrn", "resampling"):
+    if flags.driver in ("conv", "deconv", "ip", "pool", "bnorm", "gnorm", "lrn", "resampling"):
         if any(0 in shape[1:] for shape in problem.shapes):
             raise Untranslatable("benchdnn reads a size of 0 as one that was left out")
         if not problem.text.lstrip("g0123456789").startswith("mb"):
-            raise Untranslatable(f"benchdnn's {draft.driver} takes 2 to 5 dimensions")
+            raise Untranslatable(f"benchdnn's {flags.driver} takes 2 to 5 dimensions")
     return problem.text
 
 
-def _note_the_rest(draft: Draft) -> None:
-    primitive = draft.primitive
-    if not draft.shows_choice and draft.driver in ("conv", "deconv", "ip"):
-        draft.assumed.append("the printed layouts were given (the library may have chosen them)")
+def _note_the_rest(flags: Flags) -> None:
+    primitive = flags.primitive
+    if not flags.shows_choice and flags.driver in ("conv", "deconv", "ip"):
+        flags.assumed.append("the printed layouts were given (the library may have chosen them)")
     if offset := [t.name for t in primitive.tensors if set(t.properties) & set("o0")]:
-        draft.inexact.append(f"no offset in {', '.join(offset)} (benchdnn has no flag for one)")
+        flags.inexact.append(f"no offset in {', '.join(offset)} (benchdnn has no flag for one)")
     unknown = [f"{key}:{value}" for key, value in primitive.aux if key not in _KNOWN_PARAMETERS]
     for text in filter(None, (*unknown, *primitive.extra_fields)):
-        draft.inexact.append(f"{text} left out (kernlens knows no flag for it)")
+        flags.inexact.append(f"{text} left out (kernlens knows no flag for it)")

@@ -3,7 +3,7 @@
 import os
 import re
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, Self
 
@@ -23,6 +23,7 @@ _ENVIRONMENT = {
     # From the cache, a case with dimensions of size 1 can print the tags of an equal, earlier one.
     "ONEDNN_PRIMITIVE_CACHE_CAPACITY": "0",
 }
+_NONE: Mapping[str, str] = {}
 _TIMED_ONCE = ("--mode=P", "--fix-times-per-prb=1")
 _NOT_RUN = re.compile(r"^\d+:(SKIPPED|UNIMPLEMENTED)(?: \(([A-Za-z][^)\n]*)\))?", re.MULTILINE)
 
@@ -57,20 +58,24 @@ class Benchdnn:
         header = re.search(r",info,oneDNN (v\S+)", out)
         return cls(path, parse_version(header[1]) if header else None)
 
-    def verify(self, translation: Translation) -> Verification:
+    def verify(
+        self, translation: Translation, variables: Mapping[str, str] = _NONE
+    ) -> Verification:
         """Run one command in a process of its own, so that a crash loses nothing else."""
         driver, *arguments = translation.argv()
         # Mode R runs once, with no reference. But it crashes by itself on some problems that mode P
         # can run: a fused depthwise convolution, or a tensor whose strides are all 0.
         if self.version is not None and self.version >= (3, 2):
-            captured = _run(self.path, driver, "--mode=R", *arguments)
+            captured = _run(self.path, driver, "--mode=R", *arguments, variables=variables)
             if captured.outcome.exit_code >= 0 or captured.outcome.timed_out:
                 return _judge(translation, captured)
-        return _judge(translation, _run(self.path, driver, *_TIMED_ONCE, *arguments))
+        return _judge(
+            translation, _run(self.path, driver, *_TIMED_ONCE, *arguments, variables=variables)
+        )
 
 
-def _run(*argv: str) -> Captured:
-    return capture(Command(argv, _ENVIRONMENT), timeout=_TIMEOUT_SECONDS)
+def _run(*argv: str, variables: Mapping[str, str] = _NONE) -> Captured:
+    return capture(Command(argv, {**variables, **_ENVIRONMENT}), timeout=_TIMEOUT_SECONDS)
 
 
 def _judge(translation: Translation, captured: Captured) -> Verification:

@@ -1,9 +1,9 @@
 """The releases of benchdnn whose flags we can write."""
 
-import re
 from typing import NamedTuple
 
 from kernlens.errors import KernlensError
+from kernlens.libraries import versions
 
 
 class Version(NamedTuple):
@@ -20,8 +20,9 @@ NEWEST = Version(3, 13)
 
 
 def parse_version(text: str | None) -> Version | None:
-    found = re.match(r"v?([0-9]{1,4})\.([0-9]{1,4})(?![0-9])", text or "")
-    return Version(int(found[1]), int(found[2])) if found else None
+    """Flags change only with a minor release."""
+    found = versions.parse_version(text)
+    return Version(*found[:2]) if found else None
 
 
 def parse_target(text: str) -> Version:

@@ -6,80 +6,97 @@ Nothing here loads a library. Only a child process does that.
 import os
 import re
 import sys
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
-from typing import Literal
 
+from kernlens import machine
 from kernlens.errors import KernlensError
 from kernlens.libraries.onednn.install import conda
-from kernlens.libraries.onednn.install.conda import Progress, Version, parse_version, version_text
+from kernlens.libraries.reproducing.setups import Installation, Notices
+from kernlens.libraries.versions import Version, parse_version
 
 _FILE_NAMES = ("libdnnl.so.3", "libdnnl.3.dylib", "libdnnl.so", "libdnnl.dylib", "libdnnl.so.[0-9]")
 _SYSTEM_FOLDERS = ("/usr/local", "/opt/homebrew", "/usr")
 
 
-@dataclass(frozen=True)
-class Library:
-    name: str
-    """As the user gave it."""
-    path: Path
-    origin: Literal["given", "installed", "cached"]
-    version: str | None = None
-    """As far as its files tell; an installed library's may lack the patch number."""
+Library = Installation
+NEAREST = "nearest:"
+BUILT_IN = (
+    "A framework such as TensorFlow or PyTorch builds oneDNN into itself, and that copy can't be "
+    "loaded alone."
+)
 
 
-@dataclass(frozen=True)
-class Notices:
-    """Where a slow step tells the user what it does."""
-
-    note: Callable[[str], None] = lambda message: None
-    progress: Progress = lambda done, total: None
-
-
-def known() -> list[Library]:
+def known() -> list[Installation]:
     """Return the oneDNN 3.x libraries that `replay` can use without the network."""
     return [*_installed(), *_cached().values()]
 
 
 def cache_folder() -> Path:
-    base = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
-    return Path(base).absolute() / "kernlens" / "onednn"
+    return machine.cache_folder() / "onednn"
 
 
-def resolve(name: str, notices: Notices) -> Library:
+def resolve(name: str, notices: Notices, logged: str | None = None) -> Installation:
     """Return the library that a `--lib` value names, fetching it if it is a new version."""
-    version = parse_version(name)
+    if name.startswith(NEAREST) and parse_version(name.removeprefix(NEAREST)):
+        return _nearest_release(name.removeprefix(NEAREST), notices)
+    version = parse_version(name, whole=True)
     path = Path(name).expanduser().absolute()
     if path.is_file():
-        return Library(name, path, "given")
+        return Installation(name, path, "given")
     if path.is_dir() and (found := _library_in(path)):
-        return Library(name, found, "given")
-    if version is None:
-        problem = "the folder holds no libdnnl" if path.is_dir() else "no such file"
+        return Installation(name, found, "given")
+    if version is None and path.is_dir():
         raise KernlensError(
-            f"--lib {name}: {problem}. Give the path of a libdnnl, or a version such as 3.12.1."
+            f"--lib {name}: the folder holds no libdnnl. {BUILT_IN} {way_out(logged)}"
+        )
+    if version is None:
+        raise KernlensError(
+            f"--lib {name}: no such file. Give the path of a libdnnl, or a version such as 3.12.1."
         )
     if version < (3, 0, 0):
-        raise too_old(name, version_text(version))
+        raise too_old(name, str(version))
     if version not in _cached():
         offered = conda.versions_on_offer()
         if version not in offered:
             raise KernlensError(
                 f"--lib {name}: conda-forge has no such oneDNN. It offers "
-                f"{', '.join(map(version_text, offered)) or 'none for this machine'}. "
+                f"{', '.join(map(str, offered)) or 'none for this machine'}. "
                 "For another version, give the path of its libdnnl."
             )
         _fetch(version, notices)
-    return Library(name, _cached()[version].path, "cached", version_text(version))
+    return Installation(name, _cached()[version].path, "cached", str(version))
 
 
-def choose(logged: str | None, notices: Notices) -> Library:
+def choose(logged: str | None, notices: Notices) -> Installation:
     """Return an installed library, or else the one nearest to the version that wrote the log."""
     if installed := _installed():
         notices.note(f"Using the installed {installed[0].path}. Choose another with --lib.")
         return installed[0]
-    wanted = parse_version(logged or "")
+    return _nearest_release(logged, notices)
+
+
+def way_out(logged: str | None) -> str:
+    """Name the release to use in place of a library that can't be."""
+    wanted, versions = parse_version(logged), list(_cached())
+    if wanted and wanted not in versions:
+        with suppress(KernlensError):
+            versions += conda.versions_on_offer()
+    if not (wanted and versions):
+        return "Give the path of a libdnnl for this machine, or a version such as 3.12.1."
+    return f"The nearest release to the log's {logged} is --lib {nearest(wanted, versions)}."
+
+
+def name_for(logged: str | None) -> str | None:
+    """Return a value for `--lib` that gives a log's version, or else the nearest release."""
+    if (version := parse_version(logged)) is None:
+        return None
+    return f"{NEAREST}{version}"
+
+
+def _nearest_release(logged: str | None, notices: Notices) -> Installation:
+    wanted = parse_version(logged)
     versions = list(_cached())
     if wanted not in versions:
         try:
@@ -97,7 +114,8 @@ def choose(logged: str | None, notices: Notices) -> Library:
         why = "the newest, since the log names no version"
     else:
         why = "the log's version" if version == wanted else f"the nearest to the log's {logged}"
-    notices.note(f"Using oneDNN {version_text(version)}, {why}. Choose another with --lib.")
+    reason = f"{BUILT_IN} " if wanted not in (None, version) else ""
+    notices.note(f"{reason}Using oneDNN {version}, {why}. Choose another with --lib.")
     if version not in _cached():
         _fetch(version, notices)
     return _cached()[version]
@@ -123,28 +141,28 @@ def too_old(name: str, version: str) -> KernlensError:
 
 
 def _fetch(version: Version, notices: Notices) -> None:
-    target = cache_folder() / version_text(version)
-    notices.note(f"Fetching oneDNN {version_text(version)} from conda-forge into {target}.")
+    target = cache_folder() / str(version)
+    notices.note(f"Fetching oneDNN {version} from conda-forge into {target}.")
     conda.install(version, target, lambda: _library_in(target) is not None, notices.progress)
     if _library_in(target) is None:
         raise KernlensError(f"{target}: the package holds no libdnnl. Give a path with --lib.")
 
 
-def _cached() -> dict[Version, Library]:
+def _cached() -> dict[Version, Installation]:
     found = {}
     for folder in cache_folder().glob("[0-9]*"):
-        if (version := parse_version(folder.name)) and (path := _library_in(folder)):
-            found[version] = Library(folder.name, path, "cached", folder.name)
+        if (version := parse_version(folder.name, whole=True)) and (path := _library_in(folder)):
+            found[version] = Installation(folder.name, path, "cached", folder.name)
     return dict(sorted(found.items()))
 
 
-def _installed() -> list[Library]:
-    found: dict[Path, Library] = {}
+def _installed() -> list[Installation]:
+    found: dict[Path, Installation] = {}
     for folder in _search_folders():
         if path := _library_in(folder):
             numbers = re.search(r"\.(3(\.\d+)*)(\.dylib)?$", path.resolve().name)
             if numbers:
-                library = Library(str(path), path, "installed", numbers[1])
+                library = Installation(str(path), path, "installed", numbers[1])
                 found.setdefault(path.resolve(), library)
     return list(found.values())
 

@@ -42,6 +42,7 @@ def plan_of(primitive: Primitive, engine: str | None = None) -> Plan:
         engine="cpu" if device == "cpu" else "gpu",
         engine_index=int(index[:6] or 0),
         assumptions=tuple(logged.assumptions),
+        primitive=logged.primitive,
     )
 
 

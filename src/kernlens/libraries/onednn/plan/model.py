@@ -12,10 +12,8 @@ from typing import Literal, NamedTuple, TypeAlias
 
 from kernlens.libraries.onednn.plan import constants
 from kernlens.libraries.onednn.plan.constants import EnumType
-
-
-class Unsupported(Exception):
-    """This kernel cannot be run as logged. The message is a clause that says why."""
+from kernlens.libraries.onednn.verbose import Primitive
+from kernlens.libraries.reproducing.jobs import Unsupported as Unsupported
 
 
 class Compensation(NamedTuple):
@@ -181,6 +179,8 @@ class Plan:
     engine: Literal["cpu", "gpu"] = "cpu"
     engine_index: int = 0
     assumptions: tuple[str, ...] = field(default=(), compare=False)
+    primitive: Primitive | None = field(default=None, compare=False)
+    """What it was made from, complete and spelled as 3.x does."""
 
     @property
     def tensors(self) -> list[Tensor]:

@@ -53,7 +53,8 @@ def _dialect(body: str) -> int | None:
 def _spelling(logged: str, replayed: str) -> Iterator[Difference]:
     old, new = logged.split(","), replayed.split(",")
     if not len(old) == len(new) == len(_FIELDS):
-        yield from [Difference("line", logged, replayed)] * (logged != replayed)
+        if logged != replayed:
+            yield Difference("line", logged, replayed)
         return
     for field, before, after in zip(_FIELDS, old, new, strict=True):
         if before.split() != after.split():

@@ -1,12 +1,13 @@
 """One library's outputs against another's, on the same inputs."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
 from kernlens.libraries.onednn.plan.model import Enum, Plan
+from kernlens.libraries.reproducing.reproducer import Disagreement
 
 # As a share of the tensor's largest value: a few roundings of the type, and for f32 the error of
 # the polynomials that stand in for exp, tanh and erf.
@@ -20,16 +21,31 @@ _SMALLEST_SCALE = 0.01
 _RANDOM = ("set_dropout", "set_rounding_mode")
 
 
-def is_random(plan: Plan) -> bool:
+def compare(ran: Sequence[tuple[str, Plan, Path]]) -> Iterator[Disagreement]:
+    nans = [_with_nan(file) for _, _, file in ran]
+    # NaN is the likelier one to be wrong.
+    first, plan, reference = ran[nans.index(min(nans, key=len))]
+    for (_, _, file), names in zip(ran, nans, strict=True):
+        if _is_random(plan):
+            yield Disagreement(note="its outputs are random, so they were not compared")
+        elif file != reference and (found := _first_departure(plan, reference, file)):
+            yield Disagreement(f"unlike {first}, {found}")
+        elif names and all(nans):
+            yield Disagreement(note=f"{names[0]} has NaN on every library, given these inputs")
+        else:
+            yield Disagreement()
+
+
+def _is_random(plan: Plan) -> bool:
     """Whether libraries may rightly disagree, each with its own random numbers."""
     return any(call.name in _RANDOM for call in plan.settings)
 
 
-def with_nan(path: Path) -> list[str]:
+def _with_nan(path: Path) -> list[str]:
     return [name for name, _, values in _tensors(path) if np.isnan(values).any()]
 
 
-def departure(plan: Plan, reference: Path, other: Path) -> str | None:
+def _first_departure(plan: Plan, reference: Path, other: Path) -> str | None:
     """Describe the first output in `other` that is beyond the tolerance of the reference."""
     expected = {name: values for name, _, values in _tensors(reference)}
     for name, dtype, actual in _tensors(other):

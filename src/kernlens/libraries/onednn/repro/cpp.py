@@ -4,49 +4,65 @@ import math
 import re
 import textwrap
 from collections.abc import Iterable, Iterator, Sequence
-from importlib import resources
 
 from kernlens.libraries.onednn.plan import constants, model
 from kernlens.libraries.onednn.plan.model import WORKSPACE, Buffer, Call, Plan, Tensor
+from kernlens.libraries.reproducing.programs import template
 
 _WIDTH = 100
+_PRIVATE = "private_fields.hpp"
 
 
-def files(kernels: Sequence[tuple[str, Plan]], order: Sequence[int]) -> dict[str, str]:
-    """Return the program's files by name. Each kernel comes with its logged line."""
+def files(
+    kernels: Sequence[tuple[str, Plan]],
+    order: Sequence[int],
+    expected: dict[int, dict[str, str]] | None = None,
+) -> dict[str, str]:
+    """Return the program's files by name. Each kernel comes with its logged line.
+
+    `expected` names, by kernel and output, the file that has the right values.
+    """
     names = [f"kernel_{number}" for number in range(len(kernels))]
     functions = [
-        "\n".join(_kernel(name, *kernel)) for name, kernel in zip(names, kernels, strict=True)
+        "\n".join(_kernel(names[number], *kernel, (expected or {}).get(number, {})))
+        for number, kernel in enumerate(kernels)
     ]
     one = len(order) == 1
+    # Most kernels can be described by public calls alone.
+    plans = (each for _, plan in kernels for each in (plan, plan.forward) if each)
+    private = any(_is_private(tensor) for plan in plans for tensor in plan.tensors)
     return {
-        "repro.cpp": _template(
+        **({_PRIVATE: template(__package__, f"{_PRIVATE}.in")} if private else {}),
+        "repro.cpp": template(
+            __package__,
             "repro.cpp.in",
             WHAT="one logged kernel" if one else f"{len(order):,} logged calls, in their order,",
             ENGINE=max(plan.engine for _, plan in kernels),
+            HEADER=_PRIVATE if private else "harness.hpp",
             MAKERS=_list(names),
             ORDER=_list(map(str, order)),
             KERNELS="\n\n".join(functions),
         ),
-        "harness.hpp": _template("harness.hpp.in", VALUE_PERIOD=str(model.VALUE_PERIOD)),
-        "Makefile": _template("Makefile.in"),
+        "harness.hpp": template(
+            __package__, "harness.hpp.in", VALUE_PERIOD=str(model.VALUE_PERIOD)
+        ),
+        "Makefile": template(__package__, "Makefile.in"),
     }
 
 
-def _template(name: str, **parts: str) -> str:
-    text = resources.files(__package__).joinpath(name).read_text(encoding="utf-8")
-    return re.sub("@([A-Z0-9_]+)@", lambda found: parts[found[1]], text)
+def _is_private(tensor: Tensor) -> bool:
+    return bool(tensor.offset or tensor.compensation or (tensor.tag and tensor.strides))
 
 
 def _list(items: Iterable[str]) -> str:
     return f"\n{' ' * 16}".join(textwrap.wrap(", ".join(items), _WIDTH - 26))
 
 
-def _kernel(name: str, line: str, plan: Plan) -> Iterator[str]:
+def _kernel(name: str, line: str, plan: Plan, expected: dict[str, str]) -> Iterator[str]:
     yield _comment(line)
     yield from (_comment(f"Assumed: {phrase}") for phrase in plan.assumptions)
     yield f"static runner {name}(const engine &eng, primitive_attr attr) {{"
-    for statement in _statements(plan):
+    for statement in _statements(plan, expected):
         indent = " " * (4 + len(statement) - len(statement.lstrip()))
         # Strings hold no spaces, so any space may become a line break.
         yield from textwrap.wrap(
@@ -65,7 +81,7 @@ def _comment(text: str) -> str:
     return "// " + re.sub(r"[^ -~]|[\\?]", "_", text)
 
 
-def _statements(plan: Plan) -> Iterator[str]:
+def _statements(plan: Plan, expected: dict[str, str]) -> Iterator[str]:
     if plan.forward:
         yield "const auto hint = [&] {"
         yield from (f"    {line}" for line in _declarations(plan.forward))
@@ -86,6 +102,8 @@ def _statements(plan: Plan) -> Iterator[str]:
         yield "runner forward(eng, hint);"
         yield from (_addition("forward", buffer) for buffer in plan.forward.buffers)
         yield "k.fill_workspace(forward);"
+    for buffer in (buffer for buffer in plan.buffers if buffer.name in expected):
+        yield f'k.expect("{buffer.name}", {_value(buffer.arg)}, "{expected[buffer.name]}");'
     yield "return k;"
 
 
@@ -137,7 +155,8 @@ def _addition(runner: str, buffer: Buffer) -> str:
         words.append(_descriptor(buffer.tensor) if _is_inline(buffer) else buffer.tensor.name)
     if buffer.on_host:
         words += ["true"] if buffer.tensor else ["{}", "true"]
-    return f"{runner}.add{'_host_scalar' * buffer.host_scalar}({', '.join(words)});"
+    method = "add_host_scalar" if buffer.host_scalar else "add"
+    return f"{runner}.{method}({', '.join(words)});"
 
 
 def _arguments(call: Call) -> str:

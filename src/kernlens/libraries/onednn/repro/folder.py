@@ -1,54 +1,86 @@
 """The files of a reproducer, but for its report."""
 
 import shlex
+from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
 
 from kernlens.analysis.selection import Selection
 from kernlens.libraries.onednn.benchdnn import target_for
 from kernlens.libraries.onednn.benchdnn.batch import write_batches
+from kernlens.libraries.onednn.benchdnn.conditions import Conditions
 from kernlens.libraries.onednn.benchdnn.script import write_script
-from kernlens.libraries.onednn.repro import cpp
-from kernlens.libraries.onednn.repro.case import Case, Side
+from kernlens.libraries.onednn.plan import Plan
+from kernlens.libraries.onednn.repro import commands, cpp
+from kernlens.libraries.reproducing.reproducer import Contents, Instruction, Logged
+from kernlens.libraries.reproducing.setups import with_variables
+from kernlens.units import counted
 
 
-class Commands(NamedTuple):
-    """For benchdnn, with their comments."""
-
-    new: list[str]
-    old: list[str]
-    batches: list[str]
-
-
-def write_files(case: Case, folder: Path) -> Commands:
-    kernels = list(case.work.kernels)
-    numbers = {kernel: number for number, kernel in enumerate(case.plans)}
-    calls = (kernels[call.number] for call in case.work.calls)
-    order = [numbers[kernel] for kernel in calls if kernel in numbers]
-    files = cpp.files([(kernel.line or "", plan) for kernel, plan in case.plans.items()], order)
+def write(contents: Contents[Plan], folder: Path) -> list[Instruction]:
+    new, old = contents.new, contents.old
+    kernels = list(dict.fromkeys(contents.calls))
+    numbers = {kernel: number for number, kernel in enumerate(contents.plans)}
+    order = [numbers[kernel] for kernel in contents.calls if kernel in numbers]
+    plans = [(kernel.line or "", plan) for kernel, plan in contents.plans.items()]
+    checks = {numbers[kernel]: file for kernel, file in contents.references.items()}
+    files = cpp.files(plans, order, {n: _expected(n, file, folder) for n, file in checks.items()})
     files["verbose.log"] = "".join(f"{kernel.line}\n" for kernel in kernels)
-    if case.old:
-        files["verbose-old.log"] = f"{case.old.kernel.line}\n"
+    if old:
+        files["verbose-old.log"] = f"{old.kernel.line}\n"
 
-    script = write_script(
-        case.new.profile,
-        target_for(case.new.run.version),
-        selection=Selection(ids=tuple(kernel.id for kernel in kernels)),
-        mode="P",
-    )
+    conditions = Conditions.of(new.run, new.kernel)
+    selection = Selection(ids=tuple(kernel.id for kernel in kernels))
+    script = write_script(new.profile, target_for(new.run.version), selection=selection, mode="P")
     by_kernel = {entry.kernel: entry for entry in script.distinct}
-    script.entries = [by_kernel[kernels[call.number]] for call in case.work.calls]
+    script = replace(
+        script,
+        entries=[by_kernel[kernel] for kernel in contents.calls],
+        conditions=conditions._replace(limited=True),
+    )
     files["benchdnn.sh"] = "".join(f"{line}\n" for line in ("#!/bin/sh", *script.lines()))
     for name, text in files.items():
         (folder / name).write_text(text, encoding="utf-8")
     (folder / "benchdnn.sh").chmod(0o755)
-    batches = list(map(_relative, write_batches(script, folder, force=True)))
-    return Commands(_command(case.new), _command(case.old) if case.old else [], batches)
+
+    lines = _benchdnn(new)
+    if batches := list(map(_relative, write_batches(script, folder, force=True))):
+        lines += "# or, from this folder", *batches
+    if old and contents.old_plan:
+        lines += "# the old kernel", *_benchdnn(old)
+    program = with_variables(conditions.variables, f"./repro {contents.plans[new.kernel].engine}")
+    return [
+        Instruction(_about(contents, conditions), ["make DNNLROOT=PREFIX", program]),
+        Instruction("With benchdnn:", lines),
+    ]
 
 
-def _command(side: Side) -> list[str]:
-    selection, target = Selection(ids=(side.kernel.id,)), target_for(side.run.version)
-    return list(write_script(side.profile, target, selection=selection, mode="P").lines())
+def _about(contents: Contents[Plan], conditions: Conditions) -> str:
+    what = "the new kernel" if contents.old else "the kernel"
+    if len(contents.calls) > 1:
+        what = f"a sequence of {counted(len(contents.calls), 'call')} that holds {what}"
+    version = f" (the log's is {conditions.version})" if conditions.version else ""
+    values = " It exits 1 if an output is not within its tolerance." if contents.references else ""
+    return (
+        f"PREFIX is a oneDNN 3.x installation{version}. The program runs {what}, prints its "
+        f"verbose line and its time, and checks the padding around each buffer.{values}"
+    )
+
+
+def _expected(number: int, reference: Path, folder: Path) -> dict[str, str]:
+    """Write each output's right values and tolerances, as pairs of floats, and name the files."""
+    import numpy as np
+
+    names = {}
+    with np.load(reference) as arrays:
+        for output in arrays:
+            names[output] = f"expected-{number}-{output}.bin"
+            arrays[output].astype("<f4").tofile(folder / names[output])
+    return names
+
+
+def _benchdnn(side: Logged) -> list[str]:
+    command = commands.benchdnn(side.kernel, side.run)
+    return [*(f"# {note}" for note in command.notes), *filter(None, [command.text])]
 
 
 def _relative(command: str) -> str:

@@ -10,8 +10,9 @@ from kernlens.libraries.onednn.plan.model import Buffer, Plan, Unsupported
 from kernlens.libraries.onednn.worker import guards
 from kernlens.libraries.onednn.worker.dnnl import Scope
 from kernlens.libraries.onednn.worker.instance import Instance
-from kernlens.libraries.onednn.worker.messages import Outcome, Partial, Violation
+from kernlens.libraries.onednn.worker.messages import Partial
 from kernlens.libraries.onednn.worker.session import Session
+from kernlens.libraries.reproducing.jobs import Outcome, Violation
 
 
 def check(session: Session, number: int, plan: Plan, outputs: Path | None) -> Outcome:

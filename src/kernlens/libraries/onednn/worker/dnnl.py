@@ -63,7 +63,7 @@ class Dnnl:
         if (kind, index) not in self._engines:
             count = self.c.dnnl_engine_get_count(_ENGINE_KINDS[kind])
             if not count:
-                way_out = "; pass --engine cpu to run it on the CPU" * (kind == "gpu")
+                way_out = "; pass --engine cpu to run it on the CPU" if kind == "gpu" else ""
                 raise Unsupported(f"this library has no {kind.upper()} engine{way_out}")
             engine, stream = c_void_p(), c_void_p()
             device = c_size_t(index if index < count else 0)

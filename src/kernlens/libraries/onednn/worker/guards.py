@@ -15,7 +15,7 @@ from contextlib import contextmanager
 from ctypes import c_int, c_size_t, c_void_p
 from typing import Any
 
-from kernlens.libraries.onednn.worker.messages import Violation
+from kernlens.libraries.reproducing.jobs import Violation
 
 _PAGE = mmap.PAGESIZE
 _GUARD_BYTES = 32 << 20  # address space only

@@ -18,8 +18,8 @@ from kernlens.libraries.onednn.plan.model import (
     Tensor,
     Values,
 )
-from kernlens.libraries.onednn.worker import memory
 from kernlens.libraries.onednn.worker.dnnl import Refused, Scope
+from kernlens.libraries.reproducing import memory
 
 Allocator = Callable[[Buffer, int], int]
 """Returns the address of so many zeroed bytes."""

@@ -12,11 +12,11 @@ from kernlens.libraries.onednn.plan.model import (
     Tensor,
     Unsupported,
 )
-from kernlens.libraries.onednn.worker import bounds, timing
+from kernlens.libraries.onednn.worker import accuracy, bounds, timing
 from kernlens.libraries.onednn.worker.dnnl import Scope
 from kernlens.libraries.onednn.worker.instance import Instance
-from kernlens.libraries.onednn.worker.messages import Job, Loaded, Outcome
 from kernlens.libraries.onednn.worker.session import Session
+from kernlens.libraries.reproducing.jobs import Job, Loaded, Outcome
 
 
 def carry_out(session: Session, job: Job) -> None:
@@ -54,8 +54,10 @@ def _copy_of(tensor: Tensor) -> Plan:
 
 
 def _run_one(session: Session, job: Job, number: int, plan: Plan) -> Outcome:
-    if job.check_bounds:
+    if job.check == "bounds":
         return bounds.check(session, number, plan, job.outputs)
+    if job.check == "accuracy":
+        return accuracy.check(session, number, plan, job.outputs)
     with Scope(session.dnnl, plan.engine, plan.engine_index) as scope:
         instance = Instance(scope, plan).prepare()
         (outcome,) = timing.measure(session, [(number, instance)], job.repeat)

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 
 from kernlens.libraries.onednn.worker.instance import Instance
 from kernlens.libraries.onednn.worker.log import logged_ms
-from kernlens.libraries.onednn.worker.messages import Outcome
 from kernlens.libraries.onednn.worker.session import Session
-from kernlens.libraries.onednn.worker.waiting import Waiting
+from kernlens.libraries.reproducing.jobs import Outcome
+from kernlens.libraries.reproducing.waiting import Waiting
 
 _WARM_UP_MS = 10
 _BUDGET_MS = 40

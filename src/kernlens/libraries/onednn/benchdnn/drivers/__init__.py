@@ -1,8 +1,7 @@
-"""For each kind of primitive: its driver, and what adds that driver's own flags to a draft."""
+"""For each kind of primitive: its driver, and what adds that driver's own flags to a flags."""
 
 from collections.abc import Callable
 
-from kernlens.libraries.onednn.benchdnn.draft import Draft
 from kernlens.libraries.onednn.benchdnn.drivers import (
     layers,
     normalizations,
@@ -10,8 +9,9 @@ from kernlens.libraries.onednn.benchdnn.drivers import (
     undirected,
     weighted,
 )
+from kernlens.libraries.onednn.benchdnn.flags import Flags
 
-DRIVERS: dict[str, tuple[str, Callable[[Draft], None]]] = {
+DRIVERS: dict[str, tuple[str, Callable[[Flags], None]]] = {
     "convolution": ("conv", weighted.add_weighted),
     "deconvolution": ("deconv", weighted.add_weighted),
     "inner_product": ("ip", weighted.add_weighted),

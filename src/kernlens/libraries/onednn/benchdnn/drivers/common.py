@@ -1,7 +1,7 @@
 """Flags that several drivers share."""
 
 from kernlens.libraries.onednn.benchdnn.algorithms import short_name
-from kernlens.libraries.onednn.benchdnn.draft import Draft, Since, Untranslatable
+from kernlens.libraries.onednn.benchdnn.flags import Flags, Since, Untranslatable
 from kernlens.libraries.onednn.verbose import Tensor
 
 _DIRECTIONS = {
@@ -40,45 +40,45 @@ _CONFIGURATIONS: dict[str, dict[Since, str]] = {
 """The names that --cfg takes, by the version that added them."""
 
 
-def direction_of(draft: Draft) -> str:
-    if draft.primitive.prop_kind not in _DIRECTIONS:
-        raise Untranslatable(f"benchdnn has no direction {draft.primitive.prop_kind}")
-    return _DIRECTIONS[draft.primitive.prop_kind]
+def direction_of(flags: Flags) -> str:
+    if flags.primitive.prop_kind not in _DIRECTIONS:
+        raise Untranslatable(f"benchdnn has no direction {flags.primitive.prop_kind}")
+    return _DIRECTIONS[flags.primitive.prop_kind]
 
 
-def add_algorithm(draft: Draft) -> None:
-    draft.add("alg", short_name(draft, draft.parameter("alg")))
+def add_algorithm(flags: Flags) -> None:
+    flags.add("alg", short_name(flags, flags.parameter("alg")))
 
 
-def add_types(draft: Draft, since: Since, *tensors: Tensor) -> None:
+def add_types(flags: Flags, since: Since, *tensors: Tensor) -> None:
     """Add --dt, or before that existed, the --cfg that is named after the types."""
-    types = draft.types(*tensors)
-    if draft.target >= since:
-        draft.add("dt", *types)
+    types = flags.types(*tensors)
+    if flags.target >= since:
+        flags.add("dt", *types)
         return
     alike = len(set(types)) == 1 and (len(types) == 2 or types[0] in ("f16", "f32", "f64"))
     name = types[0] if alike else "".join(types)
-    family = {"deconv": "conv", "matmul": "ip"}.get(draft.driver, draft.driver)
+    family = {"deconv": "conv", "matmul": "ip"}.get(flags.driver, flags.driver)
     added = (version for version, names in _CONFIGURATIONS[family].items() if name in names.split())
-    draft.require(
-        min(next(added, since), since), f"{draft.driver} with the types {':'.join(types)}"
+    flags.require(
+        min(next(added, since), since), f"{flags.driver} with the types {':'.join(types)}"
     )
-    draft.add("cfg", name)
+    flags.add("cfg", name)
 
 
-def add_one_type(draft: Draft, types: list[str], pair_since: Since) -> None:
+def add_one_type(flags: Flags, types: list[str], pair_since: Since) -> None:
     if len(set(types)) > 1:
-        draft.require(pair_since, f"{draft.driver} from {types[0]} to {types[1]}")
-    draft.add("dt", types[0])
+        flags.require(pair_since, f"{flags.driver} from {types[0]} to {types[1]}")
+    flags.add("dt", types[0])
 
 
-def add_data(draft: Draft) -> None:
+def add_data(flags: Flags) -> None:
     """For the drivers that take one type and one layout."""
-    data = draft.tensor("data", "src")
-    draft.add("dir", direction_of(draft))
-    draft.add("dt", *draft.types(data))
-    if draft.driver == "bnorm" and data.strides and draft.target >= (3, 4):
-        draft.tags((3, 4), data, data._replace(strides=(), chosen=True))
+    data = flags.tensor("data", "src")
+    flags.add("dir", direction_of(flags))
+    flags.add("dt", *flags.types(data))
+    if flags.driver == "bnorm" and data.strides and flags.target >= (3, 4):
+        flags.tags((3, 4), data, data._replace(strides=(), chosen=True))
     else:
-        draft.add("tag", draft.printed_tag(data))
-    draft.left_to_library("diff")
+        flags.add("tag", flags.printed_tag(data))
+    flags.left_to_library("diff")

@@ -6,9 +6,9 @@ from itertools import pairwise
 from kernlens.analysis.compare.comparison import CompareOptions
 from kernlens.analysis.compare.verdicts import covering, passed
 from kernlens.analysis.significance import Verdict, judge
-from kernlens.libraries.onednn.install.conda import parse_version
-from kernlens.libraries.onednn.replay.result import Change, Result, Row
-from kernlens.libraries.onednn.worker.messages import Loaded
+from kernlens.libraries.reproducing.jobs import Loaded
+from kernlens.libraries.reproducing.result import Change, Result, Row
+from kernlens.libraries.versions import parse_version
 
 
 def chain(libraries: Sequence[Loaded]) -> list[int]:

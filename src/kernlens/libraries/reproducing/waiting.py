@@ -4,6 +4,8 @@ Every parallel call waits for its slowest thread, so one that lost its core for 
 microseconds into milliseconds.
 """
 
+from __future__ import annotations
+
 import time
 from contextlib import suppress
 from itertools import islice

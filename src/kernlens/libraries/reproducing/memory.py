@@ -6,7 +6,7 @@ import resource
 from pathlib import Path
 
 from kernlens import limits
-from kernlens.libraries.onednn.plan.model import Unsupported
+from kernlens.libraries.reproducing.jobs import Unsupported
 
 _CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 _SHARE = 0.9

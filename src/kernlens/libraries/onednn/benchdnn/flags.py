@@ -26,20 +26,20 @@ class Untranslatable(ValueError):
 
 
 @dataclass
-class Draft:
+class Flags:
     primitive: Primitive
     """In its 3.x form."""
     driver: str
     target: Version
     shows_choice: bool
     """Whether the line told the layouts that the library chose from those that it was given."""
-    flags: list[str] = field(default_factory=list)
+    words: list[str] = field(default_factory=list)
     assumed: list[str] = field(default_factory=list)
     inexact: list[str] = field(default_factory=list)
     rare_tags: bool = False
 
     def add(self, name: str, *values: str) -> None:
-        self.flags.append(f"--{name}={':'.join(values)}")
+        self.words.append(f"--{name}={':'.join(values)}")
 
     def require(self, since: Since, what: str) -> None:
         if self.target < since:

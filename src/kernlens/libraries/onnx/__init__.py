@@ -1,0 +1,1 @@
+"""ONNX Runtime: any node of a profile, as a model of its own."""

@@ -1,0 +1,1 @@
+"""PyTorch: any op of a trace, as a program of its own."""
