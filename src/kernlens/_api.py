@@ -116,13 +116,27 @@ def summarize(
     return Result(result, lambda: blocks(result), profiles)
 
 
-def compare(baseline: Profile, candidate: Profile, thresh: float = 1.5) -> Result:
-    """Say which kernels changed. With one launch a side, a change must pass the ratio `thresh`."""
+def compare(
+    baseline: Profile,
+    candidate: Profile,
+    thresh: float = 1.5,
+    *,
+    by: str | Sequence[str] = (),
+    depth: int | None = None,
+) -> Result:
+    """Say what changed: by layer where both have steps, else by kernel, or by the fields of `by`.
+
+    With one launch a side, a change must pass the ratio `thresh`.
+    """
     from kernlens.analysis.compare import build as analysis
     from kernlens.render.views.compare import blocks
 
     if not 1 <= thresh < math.inf:
         raise KernlensError(f"thresh is a ratio of at least 1, such as 1.5, but got {thresh}.")
+    if depth is not None and depth < 0:
+        raise KernlensError(f"depth is 0 or more, but got {depth}.")
     profiles = _checked(baseline, candidate)
-    result = analysis.compare(baseline, candidate, analysis.CompareOptions(thresh=thresh))
+    fields = by.replace(",", " ").split() if isinstance(by, str) else by
+    options = analysis.CompareOptions(thresh=thresh, by=tuple(fields), depth=depth)
+    result = analysis.compare(baseline, candidate, options)
     return Result(result, lambda: blocks(result), profiles)

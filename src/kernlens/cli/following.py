@@ -16,14 +16,14 @@ def after_summary(summary: Summary, flags: Sequence[str]) -> list[Words]:
     parts = [part for part in summary.profiles if not part.companion]
     profiles = [part.profile for part in parts]
     commands = list(_closer(parts[0], flags)) if len(parts) == 1 else []
-    if len(parts) == 2 and profiles[0].format == profiles[1].format and _named(profiles):
-        commands.append(["compare", *_named(profiles), *flags])
+    if len(parts) == 2 and profiles[0].format == profiles[1].format and named(profiles):
+        commands.append(["compare", *named(profiles), *flags])
     return [*commands, *report(profiles, flags)]
 
 
 def report(profiles: Sequence[Profile], flags: Sequence[str]) -> list[Words]:
-    named = _named(profiles)
-    return [["report", *named, *flags, "-o", "report.html"]] if named else []
+    inputs = named(profiles)
+    return [["report", *inputs, *flags, "-o", "report.html"]] if inputs else []
 
 
 def _closer(part: ProfileSummary, flags: Sequence[str]) -> Iterator[Words]:
@@ -38,7 +38,7 @@ def _closer(part: ProfileSummary, flags: Sequence[str]) -> Iterator[Words]:
         yield ["summary", profile.path, *flags, "--by", "kernel", "--top", "10"]
 
 
-def _named(profiles: Sequence[Profile]) -> Words:
+def named(profiles: Sequence[Profile]) -> Words:
     """Return the arguments that name these inputs again; none if one can't be read twice."""
     words = []
     for profile in profiles:
