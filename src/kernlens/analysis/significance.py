@@ -55,6 +55,11 @@ class Judgement(NamedTuple):
     launches_needed: int | None
     """If inconclusive: about how many launches a side would settle it."""
 
+    def covering(self, ratio: float | None) -> "Judgement":
+        """Widen the interval, which is for geometric means, to hold a ratio of plain ones."""
+        ends = (*self.interval, self.ratio if ratio is None else ratio)
+        return self._replace(interval=(min(ends), max(ends)))
+
 
 class _Test(NamedTuple):
     shift: float

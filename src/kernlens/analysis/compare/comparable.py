@@ -3,22 +3,15 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from kernlens.analysis.compare.comparison import Change
+from kernlens.analysis.compare.rows import Change
+from kernlens import registry
 from kernlens.analysis.compare.matching import ELSEWHERE, op_of
 from kernlens.errors import KernlensError
 from kernlens.model import isa
+from kernlens.model.caveats import Caveat
 from kernlens.model.costs import Basis, Metric
 from kernlens.model.profile import Profile
 
-_SAMPLERS = frozenset({"perf", "gprofng"})
-# Formats that name the same work alike.
-_FAMILIES = (
-    frozenset({"onednn", "zendnn"}),
-    frozenset({"torch-trace", "torch-table"}),
-    frozenset({"torch-trace-gpu", "torch-table-gpu"}),
-    frozenset({"cachegrind", "callgrind"}),
-    _SAMPLERS,
-)
 _RUN_FACTS = ("version", "isa", "threads", "runtime", "processes")
 
 
@@ -29,7 +22,7 @@ class Measured(NamedTuple):
 
 def comparable(
     baseline: Profile, candidate: Profile, metric: str | None
-) -> tuple[Measured, Measured, list[str]]:
+) -> tuple[Measured, Measured, list[Caveat]]:
     """Return the part of each input to compare, and notes on it. Refuse a senseless pair."""
     old, new = _shared_parts(baseline, candidate)
     first, second = Measured(old, _metric(old, metric)), Measured(new, _metric(new, metric))
@@ -37,7 +30,7 @@ def comparable(
         launches = profile.runs
         for number, run in enumerate(launches, 1):
             if not run.costs.get(chosen) and chosen.basis is not Basis.SIMULATED:
-                which = f"Launch {number} of " * (len(launches) > 1)
+                which = f"Launch {number} of " if len(launches) > 1 else ""
                 raise KernlensError(
                     f"{which}{profile.label} has no {chosen.name} data, so there is nothing to "
                     "compare. Record it again, or leave it out."
@@ -45,10 +38,11 @@ def comparable(
     notes = [*_left_out(baseline, old), *_left_out(candidate, new)]
     if first.metric.basis is not second.metric.basis:
         _require_shared_ops(old, new)
-        notes.append(
-            f"The bases differ: {_basis_of(first)}, and {_basis_of(second)}. They are compared "
-            "by op, and the ratios mean something only if both runs did the same work."
+        template = (
+            "The bases differ: {old}, and {new}. They are compared by op, and the ratios mean "
+            "something only if both runs did the same work."
         )
+        notes.append(Caveat.of("bases", None, template, old=_basis_of(first), new=_basis_of(second)))
     elif first.metric != second.metric:
         raise KernlensError(
             f"{old.label} measures {first.metric.name} and {new.label} measures "
@@ -68,6 +62,9 @@ def run_facts(baseline: Profile, candidate: Profile) -> tuple[list[Change], dict
             same[name] = str(new)
         else:
             changes.append(Change(name, old, new))
+    was, now = (profile.runs[0].conditions.onednn_enabled for profile in (baseline, candidate))
+    if None not in (was, now) and was != now:
+        changes.append(Change("mkldnn", *("on" if on else "off" for on in (was, now))))
     # Only a recording knows its environment, and a variable that it lacks was not set.
     if all(profile.runs[0].command for profile in (baseline, candidate)):
         before, after = baseline.runs[0].environment, candidate.runs[0].environment
@@ -88,9 +85,9 @@ def _shared_parts(baseline: Profile, candidate: Profile) -> tuple[Profile, Profi
         for old in (baseline, *baseline.companions)
         for new in (candidate, *candidate.companions)
     ]
-    for fits in (_same_format, _same_family, _vulkan_and_sampled):
+    for fits in (_same_format, _same_family, _same_ops):
         for old, new in pairs:
-            if fits({old.format, new.format}):
+            if fits(registry.format_named(old.format), registry.format_named(new.format)):
                 return old, new
     raise KernlensError(
         f"{baseline.label} is {baseline.format} and {candidate.label} is {candidate.format}: "
@@ -99,16 +96,16 @@ def _shared_parts(baseline: Profile, candidate: Profile) -> tuple[Profile, Profi
     )
 
 
-def _same_format(formats: set[str]) -> bool:
-    return len(formats) == 1
+def _same_format(old: registry.Format, new: registry.Format) -> bool:
+    return old == new
 
 
-def _same_family(formats: set[str]) -> bool:
-    return any(formats <= family for family in _FAMILIES)
+def _same_family(old: registry.Format, new: registry.Format) -> bool:
+    return old.family is not None and old.family == new.family
 
 
-def _vulkan_and_sampled(formats: set[str]) -> bool:
-    return "ggml-vulkan" in formats and bool(formats & _SAMPLERS)
+def _same_ops(old: registry.Format, new: registry.Format) -> bool:
+    return any(a.family and a.family == b.compares_by_op_with for a, b in ((old, new), (new, old)))
 
 
 def _require_shared_ops(baseline: Profile, candidate: Profile) -> None:
@@ -116,7 +113,7 @@ def _require_shared_ops(baseline: Profile, candidate: Profile) -> None:
     if not (old & new) - {ELSEWHERE}:
         raise KernlensError(
             f"{baseline.label} ({baseline.format}) and {candidate.label} ({candidate.format}) "
-            "have no op in common. A ggml-vulkan log compares only with a sampled profile of ggml."
+            "have no op in common. A timed log compares only with samples of the same library."
         )
 
 
@@ -134,13 +131,20 @@ def _metric(profile: Profile, name: str | None) -> Metric:
     raise KernlensError(f"--metric {name}: {profile.label} has only {names}.")
 
 
-def _left_out(given: Profile, used: Profile) -> Iterator[str]:
+def _left_out(given: Profile, used: Profile) -> Iterator[Caveat]:
+    if used is given and given.runs[0].steps:  # the rest is another view of the same step
+        return
     for part in (given, *given.companions):
         if part is not used:
-            yield (
-                f"Left out: the {part.format} records of {given.label} "
-                f"({part.total_ms or 0:,.1f} ms). Only {used.format} is compared; "
-                f"`--from {part.format}` compares those."
+            yield Caveat.of(
+                "left-out",
+                None,
+                "Left out: the {other} records of {label} ({ms:,.1f} ms). Only {used} is "
+                "compared; `--from {other}` compares those.",
+                other=part.format,
+                label=given.label,
+                ms=part.total_ms or 0,
+                used=used.format,
             )
 
 
@@ -149,10 +153,11 @@ def _basis_of(side: Measured) -> str:
     return f"{side.profile.label} is {'timed on the GPU' if timed else 'sampled CPU time'}"
 
 
-def _other_caches(baseline: Measured, candidate: Measured) -> Iterator[str]:
+def _other_caches(baseline: Measured, candidate: Measured) -> Iterator[Caveat]:
     if not baseline.metric.name.endswith(("mr", "mw")):  # valgrind's read and write misses
         return
     old, new = (side.profile.runs[0].facts for side in (baseline, candidate))
     for name in sorted(old.keys() & new.keys()):
         if name.endswith("cache") and old[name] != new[name]:
-            yield f"The {name} differs ({old[name]}; {new[name]}), which alone can change misses."
+            template = "The {name} differs ({old}; {new}), which alone can change misses."
+            yield Caveat.of("caches", None, template, name=name, old=old[name], new=new[name])

@@ -1,14 +1,33 @@
-"""The result of comparing two profiles. Amounts are for a mean launch, after scaling."""
+"""The result of comparing two profiles. Amounts are for a mean launch, or step, after scaling."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from enum import StrEnum
+from typing import Any, Literal, NamedTuple
 
+from kernlens.analysis.compare.rows import Amount, Change, ComparisonRow, ratio_of
+from kernlens.analysis.compare.sides import DeviceTimes, Side, Wall
 from kernlens.analysis.selection import Selection
 from kernlens.analysis.significance import FINAL_LOOK, Judgement, Risk, Verdict
+from kernlens.model.caveats import Caveat
 from kernlens.model.costs import Metric
-from kernlens.model.sites import Function, Kernel, Site
+from kernlens.model.origins import NO_ORIGIN, Origin
+from kernlens.model.sites import Function
+
+__all__ = [
+    "Amount",
+    "Blame",
+    "Change",
+    "CompareOptions",
+    "Comparison",
+    "ComparisonRow",
+    "Gate",
+    "Outcome",
+    "Side",
+]
+
+_NOUNS = {"layer": "layer", "layer_type": "layer type", "line": "line", "host_op": "op", "op": "op"}
 
 
 @dataclass(frozen=True)
@@ -22,170 +41,74 @@ class CompareOptions:
     fail_on: float | None = None
     """In percent."""
     risk: Risk = FINAL_LOOK
+    by: tuple[str, ...] = ()
+    """With none: layers for steps, and otherwise kernels unless few of them pair."""
+    depth: int | None = None
 
 
-class Change(NamedTuple):
-    field: str
-    baseline: str | float | None
-    candidate: str | float | None
+class Blame(NamedTuple):
+    """The row that best accounts for the difference."""
 
-
-class Amount(NamedTuple):
-    calls: float | None
-    total: float
-    best: float | None = None
-    """The fastest single call."""
-
-    @property
-    def mean(self) -> float | None:
-        return self.total / self.calls if self.calls else None
-
-    @classmethod
-    def summed(cls, amounts: Sequence["Amount"]) -> "Amount":
-        calls = [amount.calls for amount in amounts if amount.calls is not None]
-        return cls(sum(calls) if calls else None, sum(amount.total for amount in amounts))
-
-
-def ratio_of(baseline: float | None, candidate: float | None) -> float | None:
-    if baseline is None or candidate is None:
-        return None
-    if baseline == candidate:
-        return 1.0
-    return candidate / baseline if baseline and candidate / baseline < 1e300 else None
-
-
-@dataclass(slots=True)
-class ComparisonRow:
-    """One row: the sites of each side that stand for the same work, costliest first."""
-
-    baseline_sites: Sequence[Site]
-    candidate_sites: Sequence[Site]
-    baseline: Amount
-    candidate: Amount
-    verdict: Verdict
-    changes: Sequence[Change] = ()
-    judgement: Judgement | None = None
-    """With several launches a side."""
-    group: str | None = None
-    """The name of a row that is no single kernel or function: a whole op, or the rest."""
+    row: ComparisonRow
+    sentence: str
+    cause: str | None = None
+    origin: Origin = NO_ORIGIN
 
     @property
-    def site(self) -> Site | None:
-        """The site that the row is named after: the candidate's, unless it was removed."""
-        return None if self.group else (self.candidate_sites or self.baseline_sites)[0]
+    def layer(self) -> str | None:
+        return self.origin.layer
 
     @property
-    def name(self) -> str:
-        site = self.site
-        if site is None:
-            return self.group or ""
-        return site.name if isinstance(site, Function) else site.op
-
-    @property
-    def difference(self) -> float:
-        return self.candidate.total - self.baseline.total
-
-    @property
-    def total_ratio(self) -> float | None:
-        if self.verdict in (Verdict.ADDED, Verdict.REMOVED):
-            return None
-        return ratio_of(self.baseline.total, self.candidate.total)
-
-    @property
-    def best_ratio(self) -> float | None:
-        return ratio_of(self.baseline.best, self.candidate.best)
-
-    @property
-    def interval(self) -> tuple[float, float] | None:
-        return self.judgement.interval if self.judgement else None
-
-    @classmethod
-    def rest(cls, entries: Sequence["ComparisonRow"]) -> "ComparisonRow":
-        """Sum several rows in one. It has a verdict only if they agree."""
-        verdicts = {entry.verdict for entry in entries}
-        return cls(
-            (),
-            (),
-            Amount.summed([entry.baseline for entry in entries]),
-            Amount.summed([entry.candidate for entry in entries]),
-            verdicts.pop() if len(verdicts) == 1 else Verdict.INCONCLUSIVE,
-            group=f"({len(entries):,} more)",
-        )
+    def line(self) -> str | None:
+        return self.origin.line
 
     def to_dict(self) -> dict[str, Any]:
-        site = self.site
-        kernel = site if isinstance(site, Kernel) else None
-        named = {}
-        if isinstance(site, Function):
-            named = {"function": site.name, "kind": site.kind, "file": site.file}
+        site = self.row.site
         return {
             "id": site.id if site else None,
-            **named,
-            "op": site.op if site else self.group,
-            "prop_kind": kernel.prop_kind if kernel else None,
-            "shape": kernel.shape if kernel else None,
-            **({"node": kernel.node} if kernel and kernel.node else {}),
-            "baseline": self.baseline._asdict(),
-            "candidate": self.candidate._asdict(),
-            "total_ratio": self.total_ratio,
-            "best_ratio": self.best_ratio,
-            "interval": list(self.interval) if self.interval else None,
-            "verdict": self.verdict.value,
-            "changes": [change._asdict() for change in self.changes],
+            "op": site.op if site else self.row.name,
+            "layer": self.layer,
+            "line": self.line,
+            "cause": self.cause,
+            "difference": self.row.difference,
+            "sentence": self.sentence,
         }
 
 
-class Side(NamedTuple):
-    label: str
-    format: str
-    metric: Metric
-    launches: int
-    total: float
-    scale: float = 1
-    """What its costs were multiplied by, to match the shorter run."""
-    incomplete: bool = False
-
-    def to_dict(self) -> dict[str, Any]:
-        return {
-            "label": self.label,
-            "launches": self.launches,
-            "total": self.total,
-            "format": self.format,
-            "basis": self.metric.basis.value,
-            "scale": self.scale,
-        }
-
-
-class Wall(NamedTuple):
-    """Wall time of a mean launch, in ms: from the delimiter if it was recorded with one."""
-
-    baseline: float
-    candidate: float
-    interval: tuple[float, float] | None
-    explained: float | None
-    """The kernels' difference as a share of this one; None if this one may be noise."""
-
-    @property
-    def ratio(self) -> float:
-        return self.candidate / self.baseline
-
-    def to_dict(self) -> dict[str, Any]:
-        interval = list(self.interval) if self.interval else None
-        return self._asdict() | {"interval": interval, "ratio": self.ratio}
+class Outcome(StrEnum):
+    PASS = "pass"
+    FAIL = "fail"
+    UNPROVEN = "unproven"
 
 
 class Gate(NamedTuple):
     percent: float
-    total_failed: bool
-    offenders: Sequence[ComparisonRow]
+    exceeded: Sequence[str] = ()
+    """The figures for the whole run that are over the limit, such as "the total"."""
+    offenders: Sequence[ComparisonRow] = ()
+    doubts: Sequence[Caveat] = ()
+    """Why a loss is not ruled out, if none is shown."""
 
     @property
     def failed(self) -> bool:
-        return self.total_failed or bool(self.offenders)
+        return bool(self.exceeded or self.offenders)
+
+    @property
+    def outcome(self) -> Outcome:
+        if self.failed:
+            return Outcome.FAIL
+        return Outcome.UNPROVEN if self.doubts else Outcome.PASS
 
     def to_dict(self) -> dict[str, Any]:
-        ids = [entry.site.id for entry in self.offenders if entry.site]
-        return {"percent": self.percent, "failed": self.failed, "kernels": ids}
+        layers = (entry.fields.get("layer") for entry in self.offenders)
+        return {
+            "percent": self.percent,
+            "outcome": self.outcome.value,
+            "failed": self.failed,
+            "kernels": [entry.site.id for entry in self.offenders if entry.site],
+            "layers": [layer for layer in layers if layer is not None],
+            "reasons": [{"kind": doubt.kind, "text": str(doubt)} for doubt in self.doubts],
+        }
 
 
 @dataclass(repr=False)
@@ -194,21 +117,33 @@ class Comparison:
     candidate: Side
     verdict: Verdict
     entries: list[ComparisonRow]
-    """Every selected row, most time lost first; functions by the size of the difference."""
+    """Every selected row, most time lost first; functions by the size of the difference.
+
+    With `by`, the row most to blame leads, and proven losses come before noisy ones.
+    """
     options: CompareOptions
     thresh: float
     """The ratio beyond which a row was called worse or better."""
+    by: tuple[str, ...] = ()
+    """What the rows are grouped by; empty if each is a kernel or a function."""
+    method: Literal["turns", "launches"] = "launches"
     judgement: Judgement | None = None
     changes: list[Change] = field(default_factory=list)
-    """In the run as a whole: version, ISA, threads."""
+    """In the run as a whole: version, ISA, threads, the model's inputs."""
     facts: dict[str, str] = field(default_factory=dict)
     """Version, ISA and threads where they did not change."""
-    notes: list[str] = field(default_factory=list)
-    """Whole sentences on what was scaled, cut or left out."""
-    explanation: list[str] = field(default_factory=list)
+    notes: list[Caveat | str] = field(default_factory=list)
+    """What was scaled, cut or left out. A command may add remarks of its own as plain text."""
+    other_inputs: Caveat | None = None
+    """The sides did not get the same shapes to work on, which the user must hear first."""
+    blame: Blame | None = None
+    causes: list[str] = field(default_factory=list)
     """Whole sentences on what accounts for the difference."""
     wall: Wall | None = None
+    devices: DeviceTimes | None = None
     gate: Gate | None = None
+    extra: dict[str, Any] = field(default_factory=dict)
+    """A command's own JSON fields."""
 
     def __repr__(self) -> str:
         return (
@@ -229,12 +164,26 @@ class Comparison:
         return min(self.baseline.launches, self.candidate.launches) > 1
 
     @property
+    def has_steps(self) -> bool:
+        return bool(self.baseline.steps and self.candidate.steps)
+
+    @property
+    def untimed(self) -> Side | None:
+        """The side whose calls all took no time, so that its clock was off."""
+        return next((side for side in (self.candidate, self.baseline) if side.untimed), None)
+
+    @property
     def difference(self) -> float:
         return self.candidate.total - self.baseline.total
 
     @property
+    def whole(self) -> float:
+        """What a row's share is taken of."""
+        return max(self.baseline.total, self.candidate.total)
+
+    @property
     def total_ratio(self) -> float | None:
-        return ratio_of(self.baseline.total, self.candidate.total)
+        return None if self.untimed else ratio_of(self.baseline.total, self.candidate.total)
 
     @property
     def interval(self) -> tuple[float, float] | None:
@@ -243,9 +192,24 @@ class Comparison:
     @property
     def noun(self) -> str:
         """What a row is."""
+        if self.by:
+            return _NOUNS.get(self.by[0], "row") if len(self.by) == 1 else "row"
         if self.mixed_bases:
             return "op"
         return "function" if isinstance(self.entries[0].site, Function) else "kernel"
+
+    @property
+    def lead(self) -> list[str]:
+        """The sentences that the user must read first."""
+        sentences = [str(self.other_inputs)] if self.other_inputs else []
+        return [*sentences, self.blame.sentence] if self.blame else sentences
+
+    @property
+    def explanation(self) -> list[str]:
+        """Among mere kernels, a cause that many share says more than the one that lost most."""
+        if self.by or (self.blame and self.blame.origin != NO_ORIGIN):
+            return [*self.lead, *self.causes]
+        return [str(self.other_inputs), *self.causes] if self.other_inputs else self.causes
 
     def with_verdict(self, *verdicts: Verdict) -> list[ComparisonRow]:
         return [entry for entry in self.entries if entry.verdict in verdicts]
@@ -258,11 +222,20 @@ class Comparison:
             entries = sorted(entries, key=lambda entry: entry.difference)
         if top is None or len(entries) <= top:
             return entries
-        return [*entries[:top], ComparisonRow.rest(entries[top:])]
+        shown, rest = entries[:top], entries[top:]
+        gain = min(entries, key=lambda entry: entry.difference)
+        if gain.difference < 0 and not any(entry is gain for entry in shown):
+            # It takes the last place if it moved more, and otherwise one of its own.
+            rest = [entry for entry in rest if entry is not gain]
+            last = shown[-1]
+            if abs(last.difference) < -gain.difference and (top > 1 or last.difference <= 0):
+                rest.append(shown.pop())
+            shown.append(gain)
+        return [*shown, ComparisonRow.rest(rest)] if rest else shown
 
     @property
     def rows(self) -> list[dict[str, Any]]:
-        return [dict(_flattened(entry.to_dict())) for entry in self.listed()]
+        return [dict(entry.flattened()) for entry in self.listed()]
 
     def to_dict(self) -> dict[str, Any]:
         counts = Counter(entry.verdict for entry in self.entries)
@@ -271,6 +244,8 @@ class Comparison:
             "metric": "time_ms" if self.mixed_bases else self.metric.name,
             "unit": self.metric.unit,
             "replicated": self.replicated,
+            "method": self.method,
+            "by": list(self.by or ["op" if self.mixed_bases else "kernel"]),
             "baseline": self.baseline.to_dict(),
             "candidate": self.candidate.to_dict(),
             "total_ratio": self.total_ratio,
@@ -279,22 +254,13 @@ class Comparison:
             "detectable_change": self.judgement.detectable if self.judgement else None,
             "launches_needed": self.judgement.launches_needed if self.judgement else None,
             "explanation": self.explanation,
+            "blame": self.blame.to_dict() if self.blame else None,
             "changes": [change._asdict() for change in self.changes],
-            "notes": self.notes,
+            "notes": list(map(str, self.notes)),
             "wall": self.wall.to_dict() if self.wall else None,
+            "devices": self.devices.to_dict() if self.devices else None,
             "gate": self.gate.to_dict() if self.gate else None,
+            **self.extra,
             "counts": {verdict.value: counts[verdict] for verdict in Verdict},
             "rows": [entry.to_dict() for entry in self.listed()],
         }
-
-
-def _flattened(row: dict[str, Any]) -> Iterable[tuple[str, Any]]:
-    for name, value in row.items():
-        if name in ("baseline", "candidate"):
-            yield from ((f"{name}_{part}", number) for part, number in value.items())
-        elif name == "interval":
-            yield from zip(("interval_low", "interval_high"), value or (None, None), strict=True)
-        elif name == "changes":
-            yield name, "; ".join("{field}: {baseline} -> {candidate}".format(**c) for c in value)
-        else:
-            yield name, value

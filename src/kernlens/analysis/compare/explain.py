@@ -3,42 +3,55 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from kernlens.analysis.compare.comparison import Change, Comparison, ComparisonRow
+from kernlens.analysis.compare.comparison import Comparison
+from kernlens.analysis.compare.rows import DECIDED, ONE_SIDED, Change, ComparisonRow
+from kernlens.analysis.compare.run_length import moves_data
 from kernlens.analysis.significance import Verdict
 from kernlens.model import isa
 from kernlens.model.costs import Basis
-from kernlens.model.sites import Kernel, Site
-from kernlens.units import amount
+from kernlens.model.sites import KERNEL_FIELDS, Kernel, Site
+from kernlens.units import amount, counted
 
 _MOST_CAUSES = 4
 _LONGEST_NAME = 120
 # A cause is named if it moves this much of the total, and this much of all that moved.
 _SHARE_OF_TOTAL, _SHARE_OF_MOVEMENT = 0.01, 0.05
 # In the order in which they claim a row: a new type or layout brings a new implementation along.
-_FIELDS = {
-    "device": "moved to another device",
-    "dtype": "changed data type",
-    "impl": "changed implementation",
-    "layout": "changed layout",
-    "fusion": "changed fusion",
-    "attributes": "changed attributes",
-    "prop_kind": "changed prop kind",
+_ORDER = ("device", "dtype", "op", "shape", "impl", "layout", "fusion", "attributes", "prop_kind")
+_VERBS = {field.name: field.change for field in KERNEL_FIELDS if field.change}
+_FIELDS = {name: _VERBS.get(name, f"changed {name}") for name in _ORDER}
+# The same for a row of --by, by its first cause.
+_GROUP_VERBS = _FIELDS | {
+    "op": "changed their main op",
+    "other-ops": "changed their ops",
+    "python-loop": "changed their number of ops",
+    "varying-shapes": "differ in how many shapes they get",
+    "gradients": "changed whether they record gradients",
+    "python": "changed their time in Python code",
+    "copies": "changed their copies",
+    "layout-copies": "copy data to change its layout",
+    "calls": "changed their number of calls",
+    "added": "are new",
+    "removed": "no longer run",
 }
 
 
 def explain(comparison: Comparison) -> list[str]:
     sentences = [text for change in comparison.changes if (text := _about_the_run(change))]
-    if comparison.noun != "kernel":
+    if comparison.untimed:
+        return sentences
+    if not comparison.by and comparison.noun != "kernel":
         return sentences + list(_by_name(comparison))
     causes: dict[str, list[ComparisonRow]] = {}
     for entry in comparison.entries:
         if cause := _cause(entry):
             causes.setdefault(cause, []).append(entry)
     moved = {cause: abs(sum(e.difference for e in found)) for cause, found in causes.items()}
-    least = max(_SHARE_OF_TOTAL * _whole(comparison), _SHARE_OF_MOVEMENT * sum(moved.values()))
+    least = max(_SHARE_OF_TOTAL * comparison.whole, _SHARE_OF_MOVEMENT * sum(moved.values()))
     for cause in sorted(causes, key=moved.__getitem__, reverse=True)[:_MOST_CAUSES]:
         if moved[cause] and moved[cause] >= least:
-            sentences.append(_sentence(comparison, cause, causes[cause]))
+            worded = _about_groups if comparison.by else _sentence
+            sentences += filter(None, [worded(comparison, cause, causes[cause])])
     return sentences
 
 
@@ -49,57 +62,65 @@ def _about_the_run(change: Change) -> str | None:
         return f"The ISA {verb} from {old} to {new}."
     if field == "threads":
         return f"The thread count went from {old} to {new}."
+    if field == "mkldnn":
+        return f"mkldnn (oneDNN) is now switched {new}."
     return f"The library version went from {old} to {new}." if field == "version" else None
 
 
 def _cause(entry: ComparisonRow) -> str | None:
+    one_sided = entry.verdict in ONE_SIDED
+    if entry.group:
+        kinds = (cause.kind for cause in entry.group.causes)
+        return entry.verdict.value if one_sided else next(kinds, None)
+    if not (one_sided or entry.changes):
+        return entry.verdict.value if entry.verdict in DECIDED else None
     fields = {change.field for change in entry.changes}
-    one_sided = entry.verdict in (Verdict.ADDED, Verdict.REMOVED)
-    if entry.name == "reorder" and (one_sided or "calls" in fields):
-        return "reorders"
+    if (one_sided or "calls" in fields) and entry.site and moves_data(entry.site):
+        return "data movement"
     was, now = _on_reference(entry.baseline_sites), _on_reference(entry.candidate_sites)
     if was != now and (now or not one_sided):
         return "to reference" if now else "from reference"
     if one_sided:
         return entry.verdict.value
-    if claimed := next((name for name in (*_FIELDS, "calls") if name in fields), None):
-        return claimed
-    if entry.verdict in (Verdict.WORSE, Verdict.BETTER) and not fields:
-        return entry.verdict.value
-    return None
+    return next((name for name in (*_FIELDS, "calls") if name in fields), None)
 
 
 def _on_reference(sites: Sequence[Site]) -> bool:
-    kernels = (site for site in sites if isinstance(site, Kernel) and "ref" in (site.impl or ""))
-    return any(map(_is_reference, kernels))
+    return any(isinstance(site, Kernel) and site.is_reference for site in sites)
 
 
-def _is_reference(kernel: Kernel) -> bool:
-    from kernlens.analysis.findings.kernels import is_reference
-    from kernlens.analysis.findings.survey import Family
-
-    return is_reference(Family.of(kernel))
+def _about_groups(comparison: Comparison, cause: str, entries: list[ComparisonRow]) -> str | None:
+    size = effect(comparison, sum(entry.difference for entry in entries))
+    if len(entries) > 1:
+        example = _example(entries, cause) if cause in _FIELDS and cause != "shape" else ""
+        rows = counted(len(entries), comparison.noun)
+        return f"{rows} {_GROUP_VERBS.get(cause, 'changed')}{example}: {size}."
+    (entry,) = entries
+    if not entry.group or (comparison.blame and comparison.blame.row is entry):
+        return None
+    words = {"added": "is new", "removed": "no longer runs"}.get(cause)
+    return f"{clipped(entry.name)} {words or entry.group.causes[0].words}: {size}."
 
 
 def _sentence(comparison: Comparison, cause: str, entries: list[ComparisonRow]) -> str:
     one = len(entries) == 1
     kernels = f"{len(entries):,} {_common_op(entries)}kernel{'' if one else 's'}"
-    effect = _effect(comparison, sum(entry.difference for entry in entries))
+    size = effect(comparison, sum(entry.difference for entry in entries))
     if cause in _FIELDS:
-        return f"{kernels} {_FIELDS[cause]}{_example(entries, cause)}: {effect}."
+        return f"{kernels} {_FIELDS[cause]}{_example(entries, cause)}: {size}."
     if cause in ("worse", "better"):
         speed = "slower" if cause == "worse" else "faster"
         doubt = "" if comparison.replicated or comparison.changes else " That can be noise."
-        return f"{kernels} ran {speed} with no change in the log: {effect}.{doubt}"
+        return f"{kernels} ran {speed} with no change in the log: {size}.{doubt}"
     what = {
-        "reorders": _call_count(entries, "reorder"),
+        "data movement": _call_count(entries, _common_op(entries).strip() or "data movement"),
         "calls": f"{_call_count(entries, 'call')} of {kernels}",
         "to reference": f"{kernels} fell to a reference implementation{_example(entries, 'impl')}",
         "from reference": f"{kernels} left a reference implementation{_example(entries, 'impl')}",
         "added": f"{kernels} {'is' if one else 'are'} new",
         "removed": f"{kernels} no longer {'runs' if one else 'run'}",
     }[cause]
-    return f"{what}: {effect}."
+    return f"{what}: {size}."
 
 
 def _common_op(entries: list[ComparisonRow]) -> str:
@@ -111,7 +132,7 @@ def _call_count(entries: list[ComparisonRow], noun: str) -> str:
     more = round(sum((e.candidate.calls or 0) - (e.baseline.calls or 0) for e in entries))
     if not more:
         return f"Other {noun}s, as many as before"
-    return f"{abs(more):,} {'more' if more > 0 else 'fewer'} {noun}{'s' * (abs(more) > 1)}"
+    return counted(abs(more), f"{'more' if more > 0 else 'fewer'} {noun}")
 
 
 def _example(entries: list[ComparisonRow], field: str) -> str:
@@ -124,7 +145,7 @@ def _example(entries: list[ComparisonRow], field: str) -> str:
                 )
     if not weights:
         return ""
-    return f" ({'chiefly ' * (len(weights) > 1)}{weights.most_common(1)[0][0]})"
+    return f" ({'chiefly ' if len(weights) > 1 else ''}{clipped(weights.most_common(1)[0][0])})"
 
 
 def _by_name(comparison: Comparison) -> Iterator[str]:
@@ -133,7 +154,7 @@ def _by_name(comparison: Comparison) -> Iterator[str]:
     ranked = sorted(comparison.entries, key=lambda entry: -abs(entry.difference))
     least = _SHARE_OF_MOVEMENT * sum(abs(entry.difference) for entry in ranked)
     if not exact:
-        least = max(least, _SHARE_OF_TOTAL * _whole(comparison))
+        least = max(least, _SHARE_OF_TOTAL * comparison.whole)
         ranked = [e for e in ranked if e.verdict not in (Verdict.SAME, Verdict.INCONCLUSIVE)]
     for entry in ranked[: _MOST_CAUSES - 1]:
         if entry.difference and abs(entry.difference) >= least:
@@ -141,29 +162,27 @@ def _by_name(comparison: Comparison) -> Iterator[str]:
             verb = "costs more" if entry.difference > 0 else "costs less"
             if entry.verdict in (Verdict.ADDED, Verdict.REMOVED):
                 verb = f"appears only in {side.label}"
-            yield f"{_short(entry.name)} {verb}: {_effect(comparison, entry.difference)}."
+            yield f"{clipped(entry.name)} {verb}: {effect(comparison, entry.difference)}."
 
 
-def _short(name: str) -> str:
+def clipped(name: str) -> str:
     return name if len(name) <= _LONGEST_NAME else f"{name[:_LONGEST_NAME]}..."
 
 
-def _effect(comparison: Comparison, difference: float) -> str:
+def effect(comparison: Comparison, difference: float) -> str:
     metric = comparison.metric
     if metric.unit == "ms":
-        text = f"{'+' * (difference > 0)}{amount(difference)} ms"
+        text = f"{'+' if difference > 0 else ''}{amount(difference)} ms{' a step' if comparison.has_steps else ''}"
     else:
         text = f"{difference:+,.0f} {metric.name}"
     # A share of a difference that may itself be noise, or is mostly cancelled, would mislead.
     real = metric.basis is Basis.SIMULATED or comparison.verdict in (Verdict.WORSE, Verdict.BETTER)
+    waiting = comparison.devices and comparison.devices.is_about_waiting
     if (
         real
+        and not waiting
         and comparison.difference
         and 0.005 <= (share := difference / comparison.difference) < 1.005
     ):
         text += f", {share:.0%} of the difference"
     return text
-
-
-def _whole(comparison: Comparison) -> float:
-    return max(comparison.baseline.total, comparison.candidate.total)

@@ -4,13 +4,15 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from functools import partial
 from typing import Generic, NamedTuple, TypeVar
 
-from kernlens.analysis.compare.comparison import Change
-from kernlens.model.sites import Function, Kernel, Site
+from kernlens.analysis.compare.names import Renaming
+from kernlens.analysis.compare.rows import Change
+from kernlens.model.ops import FrameworkOp
+from kernlens.model.sites import KERNEL_FIELDS, Function, Kernel, Site
 
 S = TypeVar("S", bound=Site)
 
 ELSEWHERE = "(outside the kernels)"
-_PLAIN_FIELDS = ("impl", "dtype", "layout", "fusion", "device", "prop_kind", "node")
+_PLAIN_FIELDS = tuple(field.name for field in KERNEL_FIELDS if field.change)
 # Pairwise work is done only among this many kernels a side, so that time stays linear.
 _FEW = 8
 # On the CPU, one function of ggml serves all these ops, which Vulkan times under their own names.
@@ -27,7 +29,7 @@ class Match(NamedTuple):
     baseline: Sequence[Site]
     candidate: Sequence[Site]
     changes: Sequence[Change] = ()
-    group: str | None = None
+    title: str | None = None
 
 
 class _Unmatched(Generic[S]):
@@ -54,21 +56,37 @@ class _Unmatched(Generic[S]):
         return [Match(old, new) for old, new in (*removed, *added)]
 
 
-def match_kernels(baseline: Sequence[Kernel], candidate: Sequence[Kernel]) -> list[Match]:
+def match_kernels(
+    baseline: Sequence[Kernel], candidate: Sequence[Kernel], nodes: tuple[Renaming, Renaming]
+) -> list[Match]:
+    """`nodes` has, for each side, the nodes that quantisation or fusion gave another name."""
     # A side that prints no shapes, or no node names, can be matched only without them.
     shaped = all(any(kernel.shape for kernel in side) for side in (baseline, candidate))
     named = all(any(kernel.node for kernel in side) for side in (baseline, candidate))
     problem = partial(_problem, shaped=shaped)
 
     unmatched = _Unmatched(baseline, candidate)
-    matches = unmatched.take(_key, _as_they_are)
+    matches = _rewritten(unmatched, nodes) if any(nodes) else []
+    matches += unmatched.take(_key, _as_they_are)
     if named:
         matches += unmatched.take(lambda kernel: (problem(kernel), kernel.node), _pooled)
+        matches += unmatched.take(lambda kernel: kernel.node or kernel.key, _pooled)
     else:
         matches += unmatched.take(problem, _respelled)
     if shaped or not named:  # with no shape, only its node says which layer a kernel is
         matches += unmatched.take(problem, _pooled)
     return matches + unmatched.rest(_key)
+
+
+def _rewritten(unmatched: _Unmatched[Kernel], nodes: tuple[Renaming, Renaming]) -> list[Match]:
+    rows = {*nodes[0].values(), *nodes[1].values()}
+    row_of = {
+        id(kernel): row
+        for side, renaming in zip((unmatched.baseline, unmatched.candidate), nodes, strict=True)
+        for kernel in side
+        if kernel.node and (row := renaming.get(kernel.node, kernel.node)) in rows
+    }
+    return unmatched.take(lambda kernel: row_of.get(id(kernel), id(kernel)), _pooled)
 
 
 def match_functions(baseline: Sequence[Function], candidate: Sequence[Function]) -> list[Match]:
@@ -85,7 +103,7 @@ def match_ops(baseline: Sequence[Site], candidate: Sequence[Site]) -> list[Match
     sampled = {op_of(site) for site in (*baseline, *candidate) if isinstance(site, Function)}
     pooled = {op: name for name in sampled for op in _GGML_DISPATCHERS.get(name, "").split()}
     groups = _grouped(baseline, candidate, lambda site: pooled.get(op := op_of(site), op))
-    return [Match(old, new, group=str(op)) for op, (old, new) in groups.items()]
+    return [Match(old, new, title=str(op)) for op, (old, new) in groups.items()]
 
 
 def op_of(site: Site) -> str:
@@ -191,11 +209,10 @@ def _pooled(baseline: list[Kernel], candidate: list[Kernel]) -> Iterator[Match]:
 
 
 def _differences(baseline: Kernel, candidate: Kernel) -> list[Change]:
-    if (
-        baseline.problem
-        and candidate.problem
-        and baseline.problem.library == candidate.problem.library
-    ):
-        return [Change(*found) for found in baseline.problem.changes_to(candidate.problem)]
-    pairs = ((name, getattr(baseline, name), getattr(candidate, name)) for name in _PLAIN_FIELDS)
+    old, new = baseline.problem, candidate.problem
+    if old and new and old.library == new.library and not isinstance(old, FrameworkOp):
+        return [Change(*found) for found in old.changes_to(new)]
+    # Only nodes pair with another op or shape.
+    fields = ("op", "shape", *_PLAIN_FIELDS) if baseline.node and candidate.node else _PLAIN_FIELDS
+    pairs = ((name, getattr(baseline, name), getattr(candidate, name)) for name in fields)
     return [Change(name, old, new) for name, old, new in pairs if old and new and old != new]

@@ -4,6 +4,8 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from kernlens.model.sites import Kernel, Role, Site
+
 # A log that was cut in mid-iteration has one call more of some kernels than of others.
 TOLERANCE = 0.02
 _ENOUGH_TO_IGNORE_SETUP = 3
@@ -12,7 +14,7 @@ _ENOUGH_TO_IGNORE_SETUP = 3
 class Counts(NamedTuple):
     baseline: float
     candidate: float
-    is_reorder: bool = False
+    moves_data: bool = False
 
 
 class RunLength(NamedTuple):
@@ -24,7 +26,7 @@ class RunLength(NamedTuple):
     def scales(self, calls: Counts) -> tuple[float, float]:
         """Return what to multiply each side by. The longer run shrinks: nothing is extrapolated."""
         # Equal layers load their weights in one kernel, which can outnumber the iterations.
-        may_be_setup = calls.is_reorder or calls.baseline < max(self.iterations, 2)
+        may_be_setup = calls.moves_data or calls.baseline < max(self.iterations, 2)
         if self.factor == 1 or (may_be_setup and calls.baseline == calls.candidate):
             return 1, 1
         return (1, 1 / self.factor) if self.factor > 1 else (self.factor, 1)
@@ -36,16 +38,21 @@ def run_length(counts: Sequence[Counts]) -> RunLength:
     fewest = min(len(counts), 2)
     counts = [count for count in counts if count.baseline and count.candidate]
     # Weights are reordered once, however long the run, and can outnumber the other kernels.
-    looping = [c for c in counts if not (c.is_reorder and c.baseline == c.candidate == 1)]
+    looping = [c for c in counts if not (c.moves_data and c.baseline == c.candidate == 1)]
     for voters, quorum in ((counts, fewest), (looping, _ENOUGH_TO_IGNORE_SETUP)):
         if not voters or (factor := _median_ratio(voters)) == 1:
             continue
         agreeing = [c for c in voters if about_equal(c.baseline * factor, c.candidate)]
         # More reorders around the same computation is a regression, not a longer run.
-        only_reorders = all(c.is_reorder for c in agreeing) and len(agreeing) < len(voters)
+        only_reorders = all(c.moves_data for c in agreeing) and len(agreeing) < len(voters)
         if len(agreeing) > len(voters) / 2 and len(agreeing) >= quorum and not only_reorders:
             return RunLength(factor, min(min(c.baseline, c.candidate) for c in agreeing))
     return RunLength()
+
+
+def moves_data(site: Site) -> bool:
+    """Such as a reorder, which may prepare weights once, however long the run."""
+    return isinstance(site, Kernel) and site.role is Role.DATA_MOVEMENT
 
 
 def about_equal(a: float, b: float) -> bool:

@@ -1,13 +1,15 @@
 """One side of a comparison: its costs in the compared metric, in all and launch by launch."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 from kernlens.analysis.compare.comparable import Measured
-from kernlens.analysis.compare.comparison import Amount, Side
-from kernlens.analysis.compare.run_length import Counts, run_length
+from kernlens.analysis.compare.rows import Amount
+from kernlens.analysis.compare.run_length import Counts, moves_data, run_length
+from kernlens.analysis.compare.sides import Side, StepTimes
 from kernlens.model.costs import Basis, Cost
-from kernlens.model.sites import Site
+from kernlens.model.origins import NO_ORIGIN, Origin
+from kernlens.model.sites import Kernel, Site
 
 _NOTHING = Cost()
 
@@ -16,6 +18,7 @@ class SideCosts:
     def __init__(self, measured: Measured) -> None:
         self.profile, self.metric = measured
         self.basis = self.metric.basis
+        self.steps = StepTimes.of(self.profile)
         self.costs = self.profile.pooled(self.metric)
         if self.basis is Basis.SIMULATED:  # a function that ran with no miss was not removed
             self.costs = dict.fromkeys(self.profile.pooled(), _NOTHING) | self.costs
@@ -24,21 +27,36 @@ class SideCosts:
     def costliest_first(self) -> list[Site]:
         return [site for site, _ in sorted(self.costs.items(), key=lambda item: -item[1].total)]
 
+    def nodes(self) -> dict[str, str]:
+        """Return the op of each node of a graph, in the order in which they ran."""
+        return {s.node: s.op for s in self.costs if isinstance(s, Kernel) and s.node}
+
     def calls(self, sites: Sequence[Site]) -> float:
         return self.profile.per_run(sum(self.costs[site].count for site in sites))
 
     def amount(self, sites: Sequence[Site]) -> Amount:
-        costs, per_run = [self.costs[site] for site in sites], self.profile.per_run
-        cost = costs[0] if len(costs) == 1 else Cost.pooled(costs)
-        if self.basis is not Basis.TIMED:
-            return Amount(None, per_run(cost.total))
-        return Amount(per_run(cost.count), per_run(cost.total), cost.best)
+        costs = self.costs
+        cost = costs[sites[0]] if len(sites) == 1 else Cost.pooled(costs[site] for site in sites)
+        count, total = cost.count, cost.total
+        if len(self.tables) > 1:
+            count, total = self.profile.per_run(count), self.profile.per_run(total)
+        return Amount(count, total, cost.best) if self.basis is Basis.TIMED else Amount(None, total)
 
     def side(self, total: float, scale: float) -> Side:
-        profile, launches = self.profile, len(self.tables)
-        return Side(
-            profile.label, profile.format, self.metric, launches, total, scale, profile.incomplete
-        )
+        profile = self.profile
+        untimed = self.basis is Basis.TIMED and not any(c.total for c in self.costs.values())
+        about = profile.label, profile.format, self.metric, len(self.tables)
+        return Side(*about, total, scale, profile.incomplete, untimed, self.steps)
+
+    def by_origin(self) -> Iterator[tuple[int, Origin, Site, Cost]]:
+        """Yield every cost, after the number of its launch. A graph's node is its own layer."""
+        for number, run in enumerate(self.profile.runs):
+            if run.origins and self.metric == self.profile.metric:
+                yield from ((number, *member) for member in run.by_origin(self.metric))
+                continue
+            for site, cost in self.tables[number].items():
+                is_node = isinstance(site, Kernel) and site.node
+                yield number, Origin(site.node, site.op) if is_node else NO_ORIGIN, site, cost
 
     def sample(self, sites: Sequence[Site], mean: float) -> list[float]:
         """Return the cost in each launch, as if all were equally long, scaled to this mean."""
@@ -46,24 +64,29 @@ class SideCosts:
             costs = [table.get(sites[0], _NOTHING) for table in self.tables]
         else:
             costs = [Cost.pooled(table.get(s, _NOTHING) for s in sites) for table in self.tables]
+        return self.evened(costs, mean)
+
+    def evened(self, costs: Sequence[Cost], mean: float) -> list[float]:
         values = [cost.total for cost in costs]
-        if self._lengths and len({cost.count for cost in costs}) > 1:
-            values = [value / length for value, length in zip(values, self._lengths, strict=True)]
+        if self.lengths and len({cost.count for cost in costs}) > 1:
+            values = [value / length for value, length in zip(values, self.lengths, strict=True)]
         scale = mean * len(values) / total if (total := sum(values)) else 0
         return [value * scale for value in values]
 
     @cached_property
-    def _lengths(self) -> list[float] | None:
+    def lengths(self) -> list[float] | None:
         """How long each launch ran, next to the first: some programs run for a set time."""
-        calls = {sum(cost.count for cost in table.values()) for table in self.tables}
-        if self.basis is not Basis.TIMED or len(calls) == 1:
+        if self.basis is not Basis.TIMED or self.steps or len(self.tables) == 1:
             return None
-        return [_length(self.tables[0], table) for table in self.tables]
+        if len({sum(cost.count for cost in table.values()) for table in self.tables}) == 1:
+            return None
+        lengths = [_length(self.tables[0], table) for table in self.tables]
+        return lengths if len(set(lengths)) > 1 else None
 
 
 def _length(first: dict[Site, Cost], other: dict[Site, Cost]) -> float:
     counts = [
-        Counts(cost.count, other.get(site, _NOTHING).count, site.op == "reorder")
+        Counts(cost.count, other.get(site, _NOTHING).count, moves_data(site))
         for site, cost in first.items()
     ]
     return run_length(counts).factor

@@ -1,19 +1,35 @@
 """The verdict on each row and on the total: by a threshold for one launch, by a test for more."""
 
-from kernlens.analysis.compare.comparison import Amount, Comparison, ComparisonRow
+from collections.abc import Sequence
+
+from kernlens.analysis.compare.comparison import Comparison
+from kernlens.analysis.compare.rows import DECIDED, ONE_SIDED, Amount, ComparisonRow
 from kernlens.analysis.compare.side_costs import SideCosts
-from kernlens.analysis.significance import SMALLEST_CHANGE, Judgement, Verdict, judge
+from kernlens.analysis.significance import (
+    SMALLEST_BY_TURNS,
+    SMALLEST_CHANGE,
+    Judgement,
+    Sample,
+    Verdict,
+    judge,
+)
 from kernlens.model.costs import Basis
 
-_DECIDED = (Verdict.WORSE, Verdict.BETTER)
 # Logs time calls with a clock that ticks in microseconds.
 _CLOCK_TICKS_MS = 0.0025
+_MANY_TICKS_MS = 0.05
 _FEW_SAMPLES = 10
 
 
-def give_verdicts(comparison: Comparison, old: SideCosts, new: SideCosts) -> None:
+def give_verdicts(
+    comparison: Comparison, old: SideCosts, new: SideCosts, kernels: Sequence[ComparisonRow]
+) -> None:
+    """`kernels` are the rows before any grouping, which must not change the total's verdict."""
+    if comparison.untimed:
+        return
     if comparison.replicated:
-        comparison.thresh = 1 + SMALLEST_CHANGE
+        by_turns = comparison.method == "turns"
+        comparison.thresh = 1 + (SMALLEST_BY_TURNS if by_turns else SMALLEST_CHANGE)
     fail_on = comparison.options.fail_on
     if fail_on is not None and (comparison.replicated or new.basis is Basis.SIMULATED):
         # Where noise is measured or absent, a gate may ask about a smaller change.
@@ -21,8 +37,18 @@ def give_verdicts(comparison: Comparison, old: SideCosts, new: SideCosts) -> Non
     if comparison.replicated:
         _by_launches(comparison, old, new)
     else:
-        _by_threshold(comparison)
+        _by_threshold(comparison, kernels)
     _doubt_trifles(comparison, old, new)
+    if comparison.has_steps and not comparison.replicated:
+        _by_changed_work(comparison)
+    _by_waiting(comparison)
+    _doubt_missing_time(comparison, kernels)
+
+
+def lost_its_clock(row: ComparisonRow) -> bool:
+    """No kernel goes from many clock ticks to none."""
+    old, new = row.baseline, row.candidate
+    return not new.total and bool(new.calls) and (old.mean or 0) > _MANY_TICKS_MS
 
 
 def passed(baseline: float, candidate: float, thresh: float) -> Verdict:
@@ -34,31 +60,68 @@ def passed(baseline: float, candidate: float, thresh: float) -> Verdict:
 
 
 def covering(judgement: Judgement, ratio: float | None) -> Judgement:
-    """Widen an interval, which is for geometric means, to hold the ratio of means beside it."""
-    ends = (*judgement.interval, judgement.ratio if ratio is None else ratio)
-    return judgement._replace(interval=(min(ends), max(ends)))
+    return judgement.covering(ratio)
 
 
-def _is_paired(entry: ComparisonRow) -> bool:
-    return bool(entry.baseline_sites and entry.candidate_sites)
+def _by_threshold(comparison: Comparison, kernels: Sequence[ComparisonRow]) -> None:
+    thresh = comparison.thresh
+    for entry in comparison.entries:
+        if entry.group and entry.is_paired:
+            entry.verdict = passed(entry.baseline.total, entry.candidate.total, thresh)
+        elif entry.is_paired:
+            entry.verdict = _by_calls(*_alike(entry), thresh)
+    before = after = 0.0
+    for old, new in map(_alike, kernels):
+        before, after = before + _at_best(old), after + _at_best(new)
+    in_all = passed(comparison.baseline.total, comparison.candidate.total, thresh)
+    is_median = comparison.has_steps  # which no spike has moved
+    comparison.verdict = in_all if is_median else _agreed(in_all, passed(before, after, thresh))
 
 
-def _by_threshold(comparison: Comparison) -> None:
-    entries, thresh = comparison.entries, comparison.thresh
-    pairs = [_alike(entry) for entry in entries]
-    for entry, (old, new) in zip(entries, pairs, strict=True):
-        if _is_paired(entry):
-            entry.verdict = _by_calls(old, new, thresh)
-    at_best = [sum(_at_best(pair[side]) for pair in pairs) for side in (0, 1)]
-    comparison.verdict = _agreed(
-        passed(comparison.baseline.total, comparison.candidate.total, thresh),
-        passed(at_best[0], at_best[1], thresh),
-    )
+def _by_changed_work(comparison: Comparison) -> None:
+    """A step that moved by less than the threshold has changed if other work accounts for it."""
+    if comparison.verdict is not Verdict.SAME:
+        return
+    moved = passed(comparison.baseline.total, comparison.candidate.total, 1 + SMALLEST_CHANGE)
+    if moved is not Verdict.SAME:
+        rows = comparison.with_verdict(*DECIDED, *ONE_SIDED)
+        changed = sum(row.difference for row in rows if row.changes or not row.is_paired)
+        comparison.verdict = moved if changed / comparison.difference > 0.5 else Verdict.INCONCLUSIVE
+
+
+def _by_waiting(comparison: Comparison) -> None:
+    """A device that does the same work in a longer span has got worse."""
+    devices = comparison.devices
+    if not devices or comparison.verdict in DECIDED or comparison.has_steps:
+        return
+    moved = passed(1, devices.ratio, 1 + SMALLEST_CHANGE)
+    if moved is Verdict.SAME or not devices.is_about_waiting or comparison.options.selection:
+        return
+    if devices.interval:
+        shown = not devices.interval[0] <= 1 <= devices.interval[1]
+    else:
+        idle = [side.span_ms - side.busy_ms for side in (devices.baseline, devices.candidate)]
+        shown = passed(idle[0], idle[1], comparison.thresh) is moved
+    comparison.verdict = moved if shown else Verdict.INCONCLUSIVE
+
+
+def _doubt_missing_time(comparison: Comparison, kernels: Sequence[ComparisonRow]) -> None:
+    """Time that was not recorded is no gain."""
+    untimed = [row for row in kernels if lost_its_clock(row)]
+    for row in untimed:
+        row.verdict = Verdict.INCONCLUSIVE
+    mostly_untimed = untimed and 2 * sum(row.difference for row in untimed) < comparison.difference
+    if comparison.verdict is Verdict.WORSE:
+        unsure = comparison.baseline.incomplete
+    else:
+        unsure = comparison.candidate.incomplete or bool(mostly_untimed)
+    if unsure:
+        comparison.verdict = Verdict.INCONCLUSIVE
 
 
 def _alike(entry: ComparisonRow) -> tuple[Amount, Amount]:
     """Forget a fastest call that has none on the other side to be compared with."""
-    if _is_paired(entry) and (entry.baseline.best is None) != (entry.candidate.best is None):
+    if (entry.baseline.best is None) != (entry.candidate.best is None) and entry.is_paired:
         return entry.baseline._replace(best=None), entry.candidate._replace(best=None)
     return entry.baseline, entry.candidate
 
@@ -73,13 +136,13 @@ def _by_calls(old: Amount, new: Amount, thresh: float) -> Verdict:
     in_all = _agreed(
         passed(_at_best(old), _at_best(new), thresh), passed(old.total, new.total, thresh)
     )
-    if in_all in _DECIDED or not old.calls or not new.calls or old.calls == new.calls:
+    if in_all in DECIDED or not old.calls or not new.calls or old.calls == new.calls:
         return in_all
     each = _agreed(
         passed(_at_best(old) / old.calls, _at_best(new) / new.calls, thresh),
         passed(old.total / old.calls, new.total / new.calls, thresh),
     )
-    if each in _DECIDED and passed(old.total, new.total, 1) in (each, Verdict.SAME):
+    if each in DECIDED and passed(old.total, new.total, 1) in (each, Verdict.SAME):
         return each
     return _agreed(each, in_all)
 
@@ -91,43 +154,49 @@ def _agreed(first: Verdict, second: Verdict) -> Verdict:
 def _by_launches(comparison: Comparison, old: SideCosts, new: SideCosts) -> None:
     risk, thresh = comparison.options.risk, comparison.thresh
     smallest = round(thresh - 1, 12)
-    samples = [
-        (
-            old.sample(entry.baseline_sites, entry.baseline.total),
-            new.sample(entry.candidate_sites, entry.candidate.total),
-        )
-        for entry in comparison.entries
-    ]
+    paired = comparison.method == "turns"
+    samples = [_samples(entry, old, new) for entry in comparison.entries]
     tested = []
     for entry, pair in zip(comparison.entries, samples, strict=True):
         if entry.baseline.total > 0 and entry.candidate.total > 0:
             tested.append((entry, pair))
-        elif _is_paired(entry) and (not entry.difference or new.basis is Basis.SIMULATED):
+        elif entry.is_paired and (not entry.difference or new.basis is Basis.SIMULATED):
             entry.verdict = passed(entry.baseline.total, entry.candidate.total, thresh)
-    found = judge([pair for _, pair in tested], risk.kernels, smallest)
+    found = judge([pair for _, pair in tested], risk.kernels, smallest, paired)
     for (entry, _), judgement in zip(tested, found, strict=True):
-        entry.judgement, entry.verdict = covering(judgement, entry.total_ratio), judgement.verdict
+        entry.judgement, entry.verdict = judgement.covering(entry.total_ratio), judgement.verdict
 
     if comparison.baseline.total > 0 and comparison.candidate.total > 0:
         before, after = (
             [sum(run) for run in zip(*side, strict=True)] for side in zip(*samples, strict=True)
         )
-        (total,) = judge([(before, after)], risk.total, smallest)
-        comparison.judgement = covering(total, comparison.total_ratio)
+        (total,) = judge([(before, after)], risk.total, smallest, paired)
+        comparison.judgement = total.covering(comparison.total_ratio)
         comparison.verdict = total.verdict
     else:
         comparison.verdict = passed(comparison.baseline.total, comparison.candidate.total, thresh)
 
 
+def _samples(entry: ComparisonRow, old: SideCosts, new: SideCosts) -> tuple[Sample, Sample]:
+    if entry.group:
+        return entry.group.samples
+    return (
+        old.sample(entry.baseline_sites, entry.baseline.total),
+        new.sample(entry.candidate_sites, entry.candidate.total),
+    )
+
+
 def _doubt_trifles(comparison: Comparison, old: SideCosts, new: SideCosts) -> None:
     """Withdraw a verdict that rests on a clock tick or a few samples, unless it moves the total."""
-    trifle = SMALLEST_CHANGE * max(comparison.baseline.total, comparison.candidate.total)
-    for entry in comparison.with_verdict(*_DECIDED):
+    trifle = SMALLEST_CHANGE * comparison.whole
+    for entry in comparison.with_verdict(*DECIDED):
         if old.basis is new.basis is Basis.SAMPLED:
             counts = old.calls(entry.baseline_sites), new.calls(entry.candidate_sites)
             coarse = 0 < max(counts) < _FEW_SAMPLES
         else:
             calls = min(entry.baseline.calls or 0, entry.candidate.calls or 0)
             coarse = abs(entry.difference) < _CLOCK_TICKS_MS * calls and not comparison.replicated
+            # A step has few traced repeats, and one interruption can double a small layer.
+            coarse |= comparison.has_steps and not (comparison.replicated or entry.changes)
         if coarse and abs(entry.difference) < trifle:
             entry.verdict = Verdict.INCONCLUSIVE

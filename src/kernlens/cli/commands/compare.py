@@ -2,7 +2,7 @@ import click
 
 from kernlens.analysis.selection import Selection
 from kernlens.cli import options
-from kernlens.cli.comparing import Comparing, comparing
+from kernlens.cli.comparing import Comparing, comparing, following
 from kernlens.cli.inputs import Inputs
 
 
@@ -14,14 +14,15 @@ from kernlens.cli.inputs import Inputs
 def command(
     inputs: Inputs, baseline: str | None, selection: Selection, comparing: Comparing
 ) -> None:
-    """Say which kernels changed, by how much, and what about them changed.
+    """Say which layer or kernel changed, by how much, and what about it changed.
 
     Takes two inputs, OLD and NEW. With several launches a side (a repeated label, or recordings
     from `record --launches`), each change is tested against the noise between launches.
 
     \b
     Example:
-      kernlens compare old.log new.log
+      kernlens compare runs/old runs/new
+      kernlens compare h100.json mi300.json --by layer --depth 3
       kernlens compare -f new:b.log -f old:a.log --thresh 2 --show worse
       kernlens compare old.out new.out --metric D1mr --fail-on 2
     """
@@ -32,4 +33,4 @@ def command(
     old, new, notes = comparing.warmed(*pair)
     comparison = compare(old, new, comparing.options(selection))
     comparison.notes[:0] = notes
-    comparing.report(comparison)
+    comparing.report(comparison, following(comparison, *pair, inputs.flags))

@@ -4,17 +4,18 @@ import math
 import statistics
 from collections.abc import Iterator
 
-from kernlens.analysis.compare.comparison import Comparison, Gate, Side, Wall
+from kernlens.analysis.compare.comparison import Comparison, Side
 from kernlens.analysis.compare.gate import GATED_SHARE
 from kernlens.analysis.significance import Verdict
 from kernlens.model.costs import Basis
 from kernlens.render.document import Block, Code, Paragraph, Span
-from kernlens.render.views.compare_table import STYLES, chosen, quantity, signed, span, table, words
+from kernlens.render.views import compare_run
+from kernlens.render.views.compare_table import (STYLES, chosen, factor_of, quantity, signed, span_of, table, words,)
 from kernlens.units import amount, count, counted, ratio
 
 DEFAULT_ROWS = 20
 _WIDTH = 80
-_EXPLAINED = ("version", "isa", "threads")
+_EXPLAINED = ("version", "isa", "threads", "mkldnn")
 
 
 def blocks(
@@ -36,47 +37,62 @@ def opening(comparison: Comparison, *, unfolded: bool = False) -> Iterator[Block
     sides = f"Baseline: {_named(comparison, comparison.baseline)}. "
     sides += f"Candidate: {_named(comparison, comparison.candidate)}."
     verdict = Span(headline(comparison), STYLES.get(comparison.verdict, "bold"))
-    wall = [_wall(comparison.wall)] if comparison.wall else []
-    gate = [_gate(comparison, comparison.gate)] if comparison.gate else []
     setup = [Span(line, "dim") for line in _setup(comparison)]
-    if unfolded and len(sides) > _WIDTH:
+    whole = [*compare_run.figures(comparison), *compare_run.gate(comparison)]
+    inputs = [Span(str(comparison.other_inputs), "warn")] if comparison.other_inputs else []
+    blame = [comparison.blame.sentence] if comparison.blame else []
+    if comparison.has_steps:
+        if inputs or blame:
+            yield Paragraph([*inputs, *(Span(text, "bold") for text in blame)])
+        yield Paragraph([verdict, *whole, Span(sides, "dim"), *setup])
+    elif unfolded and len(sides) > _WIDTH:
         yield Code([sides])
-        yield Paragraph([verdict, *wall, *gate, *setup])
+        yield Paragraph([*inputs, verdict, *blame, *whole, *setup])
     else:
-        yield Paragraph([sides, verdict, *wall, *gate, *setup])
-    if comparison.explanation:
-        yield Paragraph(comparison.explanation)
-    notes = [Span(note, "warn") for note in comparison.notes]
-    yield Paragraph([*notes, *_certainty(comparison)])
+        yield Paragraph([sides, *inputs, verdict, *blame, *whole, *setup])
+    if comparison.causes:
+        yield Paragraph(comparison.causes)
+    yield from compare_run.device_table(comparison)
+    notes = [Span(str(note), "warn") for note in comparison.notes]
+    if remarks := [*notes, *_certainty(comparison)]:
+        yield Paragraph(remarks)
 
 
 def headline(comparison: Comparison) -> str:
+    if side := comparison.untimed:
+        return f"Can't tell: every time in {side.label} is 0, so it has no timings."
     metric, exact = comparison.metric, comparison.metric.basis is Basis.SIMULATED
     unit = "ms" if metric.unit == "ms" else metric.name
     old, new = (quantity(comparison, s.total) for s in (comparison.baseline, comparison.candidate))
-    text = f"{old} -> {new} {unit}"
+    text = f"{old} -> {new} {unit}{' a step' if comparison.has_steps else ''}"
     if exact and not comparison.difference:
         return f"Equal: {text}."
     if (factor := comparison.total_ratio) is not None and exact:
         digits = 2 if abs(factor - 1) >= 0.001 else 4
         text += f", {signed(comparison, comparison.difference)} ({factor - 1:+,.{digits}%})"
     elif factor is not None:
-        text += f", {ratio(factor)}"
+        text += f", {factor_of(comparison, factor)}"
     if comparison.interval and not (exact and math.isclose(*comparison.interval, rel_tol=0.005)):
-        text += f" (95% interval {span(comparison.interval)})"
+        text += f" (95% interval {span_of(comparison, comparison.interval)})"
     if exact and not comparison.replicated and comparison.verdict is Verdict.SAME:
         return f"{'More' if comparison.difference > 0 else 'Less'}: {text}."
-    verdicts = {Verdict.WORSE: "Worse", Verdict.BETTER: "Better", Verdict.SAME: "The same"}
-    if comparison.verdict is Verdict.SAME and not comparison.replicated:
-        return f"No large change in total: {text}."
+    if waiting := compare_run.waiting(comparison):
+        return f"{_verdict(comparison)}: {waiting}. Its kernels: {text}."
+    return f"{_verdict(comparison)}: {text}."
+
+
+def _verdict(comparison: Comparison) -> str:
+    if comparison.verdict in (Verdict.WORSE, Verdict.BETTER):
+        return comparison.verdict.value.capitalize()
     if comparison.verdict is Verdict.INCONCLUSIVE:
-        return f"Can't tell{' for the total' * _rows_decided(comparison)}: {text}."
-    in_total = " in total" * (comparison.verdict is Verdict.SAME and _rows_decided(comparison))
-    return f"{verdicts[comparison.verdict]}{in_total}: {text}."
+        return "Can't tell for the total" if _rows_decided(comparison) else "Can't tell"
+    if not comparison.replicated:
+        return "No large change in total"
+    return "The same in total" if _rows_decided(comparison) else "The same"
 
 
 def closing(comparison: Comparison) -> Iterator[Block]:
-    much = "much " * (comparison.thresh >= 1.25)
+    much = "much " if comparison.thresh >= 1.25 else ""
     names = {
         Verdict.ADDED: "added",
         Verdict.REMOVED: "removed",
@@ -106,9 +122,11 @@ def _rows_decided(comparison: Comparison) -> bool:
 
 
 def _named(comparison: Comparison, side: Side) -> str:
-    about = [side.format] * (comparison.baseline.format != comparison.candidate.format)
-    about += [side.metric.basis.value] * comparison.mixed_bases
-    about += [f"{side.launches} launches"] * (side.launches > 1)
+    about = [side.format] if comparison.baseline.format != comparison.candidate.format else []
+    if comparison.mixed_bases:
+        about.append(side.metric.basis.value)
+    if side.launches > 1:
+        about.append(f"{side.launches} launches{' by turns' if comparison.method == 'turns' else ''}")
     return f"{side.label} ({', '.join(about)})" if about else side.label
 
 
@@ -117,42 +135,13 @@ def _setup(comparison: Comparison) -> Iterator[str]:
     same = [f"version {facts['version']}"] if "version" in facts else []
     same += [facts["isa"]] if "isa" in facts else []
     if "threads" in facts:
-        same.append(f"{facts['threads']} thread{'s' * (facts['threads'] != '1')}")
+        same.append(f"{facts['threads']} thread{'' if facts['threads'] == '1' else 's'}")
     if same:
         yield f"On both sides: {', '.join(same)}."
     if others := [change for change in comparison.changes if change.field not in _EXPLAINED]:
         yield f"Changed: {'; '.join(map(words, others))}."
     if selection := comparison.options.selection:
         yield f"Totals cover only {selection}."
-
-
-def _wall(wall: Wall) -> str:
-    text = f"Wall time: {amount(wall.baseline)} -> {amount(wall.candidate)} ms, {ratio(wall.ratio)}"
-    if wall.interval is None:
-        return f"{text}."
-    text += f" ({span(wall.interval)})"
-    if wall.interval[0] <= 1 <= wall.interval[1]:
-        return f"{text}: no clear difference for the kernels to explain."
-    if wall.explained is None:
-        return f"{text}."
-    if wall.explained < 0.005:
-        return f"{text}. The kernels explain none of that difference."
-    return f"{text}. The kernels explain {wall.explained:.0%} of that difference."
-
-
-def _gate(comparison: Comparison, gate: Gate) -> Span:
-    limit = f"{gate.percent:g}%"
-    if not gate.failed:
-        scope = "nothing is shown to be" if comparison.replicated else "the total is not"
-        return Span(f"Gate passed: {scope} worse by more than {limit}.", "good")
-    culprits = ["the total"] * gate.total_failed
-    if gate.offenders:
-        names = [
-            e.site.id if comparison.noun == "kernel" and e.site else e.name for e in gate.offenders
-        ]
-        listed = ", ".join(names[:3]) + ", ..." * (len(names) > 3)
-        culprits.append(f"{counted(len(names), comparison.noun)} ({listed})")
-    return Span(f"Gate failed: {' and '.join(culprits)} got worse by more than {limit}.", "bad")
 
 
 def _certainty(comparison: Comparison) -> Iterator[Span]:
@@ -169,7 +158,9 @@ def _certainty(comparison: Comparison) -> Iterator[Span]:
     if comparison.metric.basis is Basis.SIMULATED:
         yield Span(f"Unreplicated, but exact. Worse or better means beyond {thresh}.", "dim")
         return
-    judged = "totals"
+    if comparison.untimed:
+        return
+    judged = f"{comparison.noun}s" if comparison.by else "totals"
     if comparison.noun == "kernel":
         timed_singly = any(entry.candidate.best is not None for entry in comparison.entries)
         judged = "fastest and mean calls" if timed_singly else "mean calls"

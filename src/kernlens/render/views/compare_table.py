@@ -4,7 +4,9 @@ import heapq
 from collections import Counter
 from collections.abc import Sequence
 
-from kernlens.analysis.compare.comparison import Change, Comparison, ComparisonRow
+from kernlens.analysis.compare.comparison import Comparison
+from kernlens.analysis.compare.rows import ONE_SIDED, Change, ComparisonRow
+from kernlens.analysis.compare.run_length import moves_data
 from kernlens.analysis.significance import Verdict
 from kernlens.model.costs import Basis
 from kernlens.model.sites import Function, Kernel, Site
@@ -25,15 +27,16 @@ def chosen(comparison: Comparison, limit: int | None) -> list[ComparisonRow]:
     entries = comparison.listed()
     if limit is None or comparison.options.top is not None:
         return entries
-    trifle = _TRIFLE * max(comparison.baseline.total, comparison.candidate.total)
+    trifle = _TRIFLE * comparison.whole
+
+    # Functions come and go with single samples.
+    timed = comparison.metric.basis is Basis.TIMED and not comparison.mixed_bases
 
     def is_notable(entry: ComparisonRow) -> bool:
-        if comparison.noun != "kernel":  # functions come and go with single samples
-            return False
         if entry.verdict in STYLES:
-            return True
-        unpaired = entry.verdict in (Verdict.ADDED, Verdict.REMOVED)
-        return (unpaired or bool(entry.changes)) and abs(entry.difference) >= trifle
+            return timed
+        differs = entry.verdict in ONE_SIDED or bool(entry.changes)
+        return timed and differs and abs(entry.difference) >= trifle
 
     exact = comparison.metric.basis is Basis.SIMULATED
     size = limit
@@ -41,6 +44,11 @@ def chosen(comparison: Comparison, limit: int | None) -> list[ComparisonRow]:
         size = min(limit, max(sum(map(is_notable, entries)), _FEWEST_ROWS))
     largest = heapq.nlargest(size, entries, key=lambda e: (is_notable(e), abs(e.difference)))
     kept = {id(entry) for entry in largest if entry.difference or not exact}
+    gain = min(entries, key=lambda entry: entry.difference, default=None)
+    if gain and gain.difference < -trifle:
+        kept.add(id(gain))
+    if comparison.blame:
+        kept.add(id(comparison.blame.row))
     rest = [entry for entry in entries if id(entry) not in kept]
     if len(rest) <= 1:
         return entries
@@ -53,7 +61,7 @@ def table(comparison: Comparison, entries: Sequence[ComparisonRow], lines: bool)
     unit = "ms" if comparison.metric.unit == "ms" else comparison.metric.name
     columns = {
         "id": Column("id"),
-        "name": Column("op" if comparison.noun == "kernel" else comparison.noun, "text"),
+        "name": Column(", ".join(comparison.by) or _title(comparison.noun), "text"),
         "old": Column(old, "number"),
         "new": Column(new, "number"),
         "difference": Column(f"+/- {unit}", "number"),
@@ -64,12 +72,15 @@ def table(comparison: Comparison, entries: Sequence[ComparisonRow], lines: bool)
     del columns["new" if comparison.replicated else "interval"]  # both don't fit in 80 columns
     if comparison.noun != "kernel":
         del columns["id"]
-    names = Counter(entry.name for entry in comparison.entries)
+    names = Counter(e.name for e in comparison.entries if comparison.noun == "function")
     rows = []
     for entry in entries:
         cells = _cells(comparison, entry)
         verbatim = _original_lines(comparison, entry) if lines else ()
-        details = _details(entry, has_namesake=names[entry.name] > 1)
+        if entry.group:
+            details = _group_details(comparison, entry)
+        else:
+            details = _details(entry, has_namesake=names[entry.name] > 1)
         rows.append(Row([cells[name] for name in columns], details, verbatim))
     return Table(list(columns.values()), rows)
 
@@ -78,7 +89,7 @@ def quantity(comparison: Comparison, value: float) -> str:
     if comparison.metric.unit != "ms":
         return count(value)
     # One number of decimals lines a column up. A value that it would blur keeps its own.
-    whole = max(comparison.baseline.total, comparison.candidate.total)
+    whole = comparison.whole
     decimals = 3 if whole < 10 else 2 if whole < 1e4 else 1 if whole < 1e6 else 0
     return f"{value:,.{decimals}f}" if abs(value) >= 10**-decimals else amount(value)
 
@@ -86,7 +97,18 @@ def quantity(comparison: Comparison, value: float) -> str:
 def signed(comparison: Comparison, value: float) -> str:
     if abs(value) < 1e-9:  # what is left of rounding in a sum
         return "0"
-    return "+" * (value > 0) + quantity(comparison, value)
+    return f"{'+' if value > 0 else ''}{quantity(comparison, value)}"
+
+
+def factor_of(comparison: Comparison, value: float | None) -> str:
+    """By turns, a change of 1% counts, so it needs a third decimal."""
+    fine = comparison.method == "turns" and value is not None and 0.1 <= value < 10
+    return f"{value:.3f}x" if fine else ratio(value)
+
+
+def span_of(comparison: Comparison, interval: tuple[float, float]) -> str:
+    fine = comparison.method == "turns" and interval[1] < 10
+    return "-".join(f"{end:.3f}" for end in interval) if fine else span(interval)
 
 
 def span(interval: tuple[float, float]) -> str:
@@ -101,7 +123,13 @@ def words(change: Change) -> str:
         "unset" if value is None else value if isinstance(value, str) else count(value)
         for value in change[1:]
     )
+    if change.field == "op" and None in change:
+        return f"{'new op' if change.baseline is None else 'no more'}: {change.baseline or new}"
     return f"{change.field}: {old} -> {new}"
+
+
+def _title(noun: str) -> str:
+    return "op" if noun == "kernel" else noun
 
 
 def _cells(comparison: Comparison, entry: ComparisonRow) -> dict[str, Cell]:
@@ -116,10 +144,23 @@ def _cells(comparison: Comparison, entry: ComparisonRow) -> dict[str, Cell]:
         "old": MISSING if added else quantity(comparison, entry.baseline.total),
         "new": MISSING if removed else quantity(comparison, entry.candidate.total),
         "difference": signed(comparison, entry.difference),
-        "ratio": f"{factor:.4f}x" if exact else ratio(factor),
-        "interval": span(entry.interval) if entry.interval else "",
+        "ratio": f"{factor:.4f}x" if exact else factor_of(comparison, factor),
+        "interval": span_of(comparison, entry.interval) if entry.interval else "",
         "verdict": "" if is_rest else Span(entry.verdict.value, STYLES.get(entry.verdict, "plain")),
     }
+
+
+def _group_details(comparison: Comparison, entry: ComparisonRow) -> list[str | Span]:
+    by, site = comparison.by, entry.site
+    about = [entry.fields.get(name) for name in ("layer_type", "line") if name not in by]
+    if len(entry.name) > _NAME_WIDTH:
+        about.insert(0, _clipped(entry.name, _LONGEST_NAME))
+    if isinstance(site, Kernel) and "kernel" in by:
+        about += [site.id, site.shape]
+    elif site and "op" not in by and site.op not in (entry.name, *about):
+        about.append(_clipped(site.op or "", _NAME_WIDTH))
+    changes = [_clipped(words(change), _LONGEST_NAME) for change in entry.changes]
+    return [*_packed(about), *(Span(line, "warn") for line in _packed(changes))]
 
 
 def _details(entry: ComparisonRow, has_namesake: bool) -> list[str | Span]:
@@ -150,7 +191,7 @@ def _how(entry: ComparisonRow, kernel: Kernel) -> list[str | None]:
     changed = {change.field for change in entry.changes}
     pooled = max(len(entry.baseline_sites), len(entry.candidate_sites)) > 1
     parts = {"prop_kind": prop_kind(kernel.prop_kind, short=True), "impl": kernel.impl}
-    if kernel.op == "reorder" and not pooled:
+    if moves_data(kernel) and not pooled:
         parts["layout"] = kernel.layout
     found = [text for field, text in parts.items() if field not in changed]
     if pooled:
@@ -182,7 +223,7 @@ def _original_lines(comparison: Comparison, entry: ComparisonRow) -> list[str]:
     def of(label: str, sites: Sequence[Site]) -> list[str]:
         found = [f"{label}: {s.line}" for s in sites if isinstance(s, Kernel) and s.line]
         more = len(found) - _MOST_LINES
-        return found[:_MOST_LINES] + [f"{label}: and {more:,} more"] * (more > 0)
+        return [*found[:_MOST_LINES], f"{label}: and {more:,} more"] if more > 0 else found
 
     return of(comparison.baseline.label, entry.baseline_sites) + of(
         comparison.candidate.label, entry.candidate_sites

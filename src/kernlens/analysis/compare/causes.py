@@ -1,0 +1,297 @@
+"""What changed in the work of one layer, line or op."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property
+from typing import TypeAlias
+
+from kernlens.analysis.compare.rows import Cause, Change, Part
+from kernlens.analysis.compare.side_costs import SideCosts
+from kernlens.model.origins import Origin
+from kernlens.model.sites import Kernel, Role, Site
+from kernlens.model.steps import OUTSIDE, PYTHON
+from kernlens.units import amount, count, counted
+
+# An op or a type is a row's own if it holds this much of its time, and absent below the second.
+_MUCH, _LITTLE = 0.25, 0.05
+_LOOP_FACTOR, _LOOP_CALLS = 4, 20
+# Time in no op has no shapes to show a change, so it must move further than noise would move it.
+_OVERHEAD_FACTOR = 3
+_TYPE_NAMES = {
+    "f64": "float64",
+    "f32": "float32",
+    "f16": "float16",
+    "bf16": "bfloat16",
+    "s8": "int8",
+    "u8": "int8",
+    "s4": "int4",
+    "u4": "int4",
+}
+
+
+class Work:
+    """One side of a row."""
+
+    def __init__(self, parts: list[Part], side: SideCosts) -> None:
+        self.parts, self.side = parts, side
+        self.total = sum(part.total for part in parts)
+        self.kernels = [(p.site, p) for p in parts if isinstance(p.site, Kernel)]
+
+    @cached_property
+    def ops(self) -> dict[str, float]:
+        return _sums((part.site.op or "", part.total) for part in self.parts)
+
+    def of(self, *roles: Role) -> list[tuple[Kernel, Part]]:
+        return [(kernel, part) for kernel, part in self.kernels if kernel.role in roles]
+
+    @cached_property
+    def computing(self) -> dict[str, float]:
+        return _sums((kernel.op, part.total) for kernel, part in self.of(Role.COMPUTE))
+
+    @cached_property
+    def calls(self) -> float:
+        return sum(part.calls for kernel, part in self.kernels if kernel.role is not Role.OVERHEAD)
+
+    def main_op(self) -> str | None:
+        return max(self.computing, key=self.computing.__getitem__, default=None)
+
+    def shapes(self, op: str) -> dict[str, float]:
+        """Return the calls of each shape of an op, the costliest first."""
+        ranked = sorted(self.kernels, key=lambda item: -item[1].total)
+        return _sums((k.shape, part.calls) for k, part in ranked if k.op == op and k.shape)
+
+    def shares(self, values: Callable[[Kernel], Iterable[str]]) -> dict[str, float]:
+        """Return the share of the time in ops that has each value."""
+        found = self.of(Role.COMPUTE, Role.DATA_MOVEMENT)
+        whole = sum(part.total for _, part in found) or 1
+        return _sums((v, part.total / whole) for kernel, part in found for v in set(values(kernel)))
+
+    def records_gradients(self) -> bool:
+        conditions = self.side.profile.runs[0].conditions
+        layers = {origin.layer for origin in conditions.recorded_gradients}
+        return any(p.origin.layer is not None and p.origin.layer in layers for p in self.parts)
+
+
+_Rule: TypeAlias = Callable[[Work, Work], Cause | None]
+
+
+def causes_of(old: Work, new: Work) -> list[Cause]:
+    """Return what differs. A cause stands before those that it brings along."""
+    if not (old.kernels and new.kernels):
+        return []
+    found = [cause for rule in _RULES if (cause := rule(old, new))]
+    kinds = {cause.kind for cause in found}
+    implied = {kind for cause in kinds for kind in _IMPLIES.get(cause, ())}
+    return [cause for cause in found if cause.kind not in implied]
+
+
+def sites_by_change(old: Work, new: Work) -> tuple[list[Site], list[Site]]:
+    """Return each side's sites, those of the op that moved most first."""
+    sign = 1 if new.total >= old.total else -1
+
+    def ranked(work: Work) -> list[Site]:
+        def weight(part: Part) -> tuple[float, float]:
+            op = part.site.op or ""
+            return sign * (old.ops.get(op, 0) - new.ops.get(op, 0)), -part.total
+
+        def costliest(part: Part) -> tuple[float, float]:
+            return 0, -part.total
+
+        # The cheaper side's ops may all have moved the other way.
+        key = weight if (work is new) == (sign > 0) else costliest
+        return list(dict.fromkeys(part.site for part in sorted(work.parts, key=key)))
+
+    return ranked(old), ranked(new)
+
+
+def main_origin(old: Work, new: Work) -> Origin | None:
+    """Return the origin, on the costlier side, that holds most of the difference."""
+    more, less = (new, old) if new.parts and new.total >= old.total else (old, new)
+    weights: dict[Origin, float] = defaultdict(float)
+    for part in more.parts:
+        spent = more.ops[op := part.site.op or ""]
+        gained = max(spent - less.ops.get(op, 0), 1e-6 * spent)
+        weights[part.origin._replace(host_op=None)] += gained * part.total / (spent or 1)
+    return max(weights, key=lambda origin: (bool(origin.file), weights[origin]), default=None)
+
+
+def _sums(items: Iterable[tuple[str, float]]) -> dict[str, float]:
+    sums: dict[str, float] = {}
+    for name, value in items:
+        sums[name] = sums.get(name, 0) + value
+    return sums
+
+
+def _replaced(
+    old: Work, new: Work, values: Callable[[Kernel], Iterable[str]]
+) -> tuple[str, str] | None:
+    """Return a value that came or went, each with the other side's commonest."""
+    before, after = old.shares(values), new.shares(values)
+    if not (before and after):
+        return None
+    was, now = (
+        max(mine, key=lambda v: (mine[v] >= _MUCH and other.get(v, 0) < _LITTLE, mine[v], v))
+        for mine, other in ((before, after), (after, before))
+    )
+    came = after[now] >= _MUCH and before.get(now, 0) < _LITTLE
+    went = before[was] >= _MUCH and after.get(was, 0) < _LITTLE
+    return (was, now) if was != now and (came or went) else None
+
+
+def _types(kernel: Kernel) -> list[str]:
+    return [_TYPE_NAMES[name] for name in (kernel.dtype or "").split(":") if name in _TYPE_NAMES]
+
+
+def _layouts(kernel: Kernel) -> list[str]:
+    return kernel.layout.split(":") if kernel.layout else []
+
+
+def _dtype(old: Work, new: Work) -> Cause | None:
+    if not (found := _replaced(old, new, _types)):
+        return None
+    words = f"now computes in {found[1]} instead of {found[0]}"
+    return Cause("dtype", words, Change("dtype", *found))
+
+
+def _loop(old: Work, new: Work) -> Cause | None:
+    fewer, more = sorted((old.calls, new.calls))
+    if more < max(_LOOP_FACTOR * fewer, fewer + _LOOP_CALLS) or PYTHON not in old.ops | new.ops:
+        return None
+    calls = f"{counted(round(new.calls), 'op')} instead of {count(round(old.calls))}"
+    words = f"now runs {calls}, as a Python loop does" if more == new.calls else f"now runs {calls}"
+    return Cause("python-loop", words, _call_counts(old, new))
+
+
+def _varying_shapes(old: Work, new: Work) -> Cause | None:
+    if not (old.side.steps and new.side.steps) or not (op := new.main_op()):
+        return None
+    before, after = old.shapes(op), new.shapes(op)
+    # A shape that is not in every step has under one call in the mean step.
+    varied, varies = (sum(calls < 0.9 for calls in side.values()) > 1 for side in (before, after))
+    if varied == varies or not before:
+        return None
+    shapes = f"{op} has {counted(len(after), 'shape')} instead of {len(before):,}"
+    words = "now gets input sizes that keep changing" if varies else "now gets fixed input sizes"
+    return Cause("varying-shapes", f"{words} ({shapes})", Change("shapes", len(before), len(after)))
+
+
+def _gradients(old: Work, new: Work) -> Cause | None:
+    was, now = old.records_gradients(), new.records_gradients()
+    if was == now or not (old.side.steps and new.side.steps):
+        return None
+    words = "now records gradients for autograd" if now else "no longer records gradients"
+    return Cause("gradients", words, Change("gradients", *("on" if x else "off" for x in (was, now))))
+
+
+def _other_op(old: Work, new: Work) -> Cause | None:
+    was, now = old.main_op(), new.main_op()
+    if not (was and now) or was in new.computing or now in old.computing:
+        return None
+    enabled = [work.side.profile.runs[0].conditions.onednn_enabled for work in (old, new)]
+    why = ", as mkldnn is switched off" if enabled == [True, False] else ""
+    return Cause("op", f"now runs {now} instead of {was}{why}", Change("op", was, now))
+
+
+def _shape(old: Work, new: Work) -> Cause | None:
+    if not (op := new.main_op()):
+        return None
+    before, after = old.shapes(op), new.shapes(op)
+    if not (before and after) or before.keys() == after.keys():
+        return None
+    steady = min(*before.values(), *after.values()) >= 0.9
+    if not steady and not (len(before) == 1 or len(after) == 1):
+        return None  # both vary, and the traced steps need not be the same ones
+    was = next((shape for shape in before if shape not in after), None)
+    now = next((shape for shape in after if shape not in before), None)
+    if not (was and now):
+        return None
+    work = [sum((k.flops or 0) * p.calls for k, p in side.kernels) for side in (old, new)]
+    more = f", {work[1] / work[0]:.3g}x the arithmetic" if all(work) and work[0] != work[1] else ""
+    size = "another shape" if not more else "a larger shape" if work[1] > work[0] else "a smaller shape"
+    words = f"now runs {op} on {size}, [{now}] instead of [{was}]{more}"
+    return Cause("shape", words, Change("shape", was, now))
+
+
+def _copies(old: Work, new: Work) -> Cause | None:
+    before, after = (work.of(Role.DATA_MOVEMENT) for work in (old, new))
+    calls = [sum(part.calls for _, part in side) for side in (before, after)]
+    spent = sum(part.total for _, part in after) - sum(part.total for _, part in before)
+    if abs(calls[1] - calls[0]) < 0.5 or abs(spent) < _LITTLE * max(old.total, new.total):
+        return None
+    copy = max(after if spent > 0 else before, key=lambda item: item[1].total)[0]
+    change = Change("copies", round(calls[0], 1), round(calls[1], 1))
+    what = f"({copy.op}, {'+' if spent > 0 else ''}{amount(spent)} ms)"
+    if spent < 0:
+        return Cause("copies", f"now copies less data {what}", change)
+    if len(set(_layouts(copy))) > 1:
+        layouts = " and ".join(dict.fromkeys(_layouts(copy)))
+        words = f"now copies its data to change the layout, between {layouts} {what}"
+        return Cause("layout-copies", words, change)
+    return Cause("copies", f"now copies more data {what}", change)
+
+
+def _field(name: str, noun: str, values: Callable[[Kernel], Iterable[str]]) -> _Rule:
+    def rule(old: Work, new: Work) -> Cause | None:
+        if not (found := _replaced(old, new, values)):
+            return None
+        words = f"now uses the {noun} {found[1]} instead of {found[0]}"
+        return Cause(name, words, Change(name, *found))
+
+    return rule
+
+
+def _overhead(old: Work, new: Work) -> Cause | None:
+    for op, kind, where in ((PYTHON, "python", "in Python code"), (OUTSIDE, "outside", "in no op")):
+        was, now = old.ops.get(op, 0), new.ops.get(op, 0)
+        least = max(_OVERHEAD_FACTOR * min(was, now), min(was, now) + _MUCH * min(old.total, new.total))
+        if max(was, now) > least and (now - was) / ((new.total - old.total) or 1) >= _MUCH:
+            words = f"now spends {amount(now)} ms {where} instead of {amount(was)}"
+            return Cause(kind, words, Change(f"{op} ms", round(was, 4), round(now, 4)))
+    return None
+
+
+def _more_ops(old: Work, new: Work) -> Cause | None:
+    for mine, other, verb in ((new, old, "now also runs"), (old, new, "no longer runs")):
+        own = [op for op in mine.computing if op not in other.computing]
+        if sum(mine.computing[op] for op in own) > _LITTLE * mine.total:
+            op = max(own, key=mine.computing.__getitem__)
+            change = Change("op", None, op) if mine is new else Change("op", op, None)
+            return Cause("other-ops", f"{verb} {op}", change)
+    return None
+
+
+def _calls(old: Work, new: Work) -> Cause | None:
+    if not (op := new.main_op()):
+        return None
+    was, now = (sum(p.calls for k, p in work.kernels if k.op == op) for work in (old, new))
+    if not was or abs(now - was) < max(0.5, _LITTLE * was):
+        return None
+    words = f"now calls {op} {counted(round(now, 1), 'time')} instead of {count(round(was, 1))}"
+    return Cause("calls", words, Change("calls", round(was, 1), round(now, 1)))
+
+
+def _call_counts(old: Work, new: Work) -> Change:
+    return Change("calls", round(old.calls, 1), round(new.calls, 1))
+
+
+_RULES: Sequence[_Rule] = (
+    _field("device", "device", lambda kernel: filter(None, [kernel.device])),
+    _dtype,
+    _loop,
+    _varying_shapes,
+    _gradients,
+    _other_op,
+    _shape,
+    _overhead,
+    _copies,
+    _field("impl", "implementation", lambda kernel: filter(None, [kernel.impl])),
+    _field("layout", "layout", _layouts),
+    _calls,
+    _more_ops,
+)
+_IMPLIES = {
+    "dtype": ("other-ops",),
+    "python-loop": ("calls", "other-ops", "layout", "copies", "layout-copies"),
+    "varying-shapes": ("shape",),
+    "op": ("other-ops", "calls"),
+}
