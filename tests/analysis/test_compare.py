@@ -9,12 +9,18 @@ import kernlens
 from kernlens.analysis.compare.build import CompareOptions, compare
 from kernlens.analysis.selection import Selection
 from kernlens.errors import KernlensError
-from kernlens.model.sites import Function
+from kernlens.model.sites import Function, Role
 from kernlens.render.views.compare import blocks
 from kernlens.render.writers import markdown, terminal
 
 A, B, C, D = (kernel(shape) for shape in "abcd")
-REORDER = kernel("r", op="reorder")
+
+
+def reorder(shape):
+    return kernel(shape, op="reorder", role=Role.DATA_MOVEMENT)
+
+
+REORDER = reorder("r")
 
 
 def verdicts(comparison):
@@ -85,14 +91,14 @@ def test_a_longer_run_is_scaled_and_other_counts_are_changes():
 
     comparison = compare(timed("old", old), timed("new", new))
 
-    assert "4x as many calls in new" in comparison.notes[0]
+    assert "4x as many calls in new" in str(comparison.notes[0])
     assert (comparison.baseline.total, comparison.candidate.total) == (30, 36)
     assert [entry.changes for entry in comparison.entries if entry.changes] == [[("calls", 3, 9)]]
     assert [entry.site for entry in comparison.with_verdict("worse", "better")] == [D]
 
 
 def test_reorders_of_weights_do_not_outvote_the_loop():
-    weights = {kernel(f"w{n}", op="reorder"): [1] for n in range(5)}
+    weights = {reorder(f"w{n}"): [1] for n in range(5)}
     old, new = ({site: [1] * count for site in (A, B, C)} | weights for count in (5, 50))
 
     assert compare(timed("old", old), timed("new", new)).total_ratio == pytest.approx(1)
@@ -106,8 +112,7 @@ def test_one_shared_kernel_does_not_set_the_length_of_different_models():
 
 def test_reorders_that_all_doubled_are_not_a_longer_run():
     old, new = (
-        {kernel(f"r{n}", op="reorder"): [1] * count for n in range(5)} | {A: [1] * 4}
-        for count in (4, 8)
+        {reorder(f"r{n}"): [1] * count for n in range(5)} | {A: [1] * 4} for count in (4, 8)
     )
 
     comparison = compare(timed("old", old), timed("new", new))
@@ -313,7 +318,7 @@ def test_the_shared_format_is_compared_and_the_other_is_named():
     comparison = compare(old, new)
 
     assert comparison.total_ratio == 3
-    assert comparison.notes == [
+    assert comparison.to_dict()["notes"] == [
         "Left out: the onednn records of old (7.0 ms). Only mkl is compared; "
         "`--from onednn` compares those."
     ]
@@ -379,8 +384,8 @@ def test_wall_time_says_how_much_the_kernels_explain():
 
 
 SITES = [
-    kernel(shape, op=op, impl=impl)
-    for op in ("convolution", "reorder")
+    kernel(shape, op=op, impl=impl, role=role)
+    for op, role in (("convolution", Role.COMPUTE), ("reorder", Role.DATA_MOVEMENT))
     for shape in "ab"
     for impl in ("jit", "ref", "gemm")
 ]

@@ -25,7 +25,7 @@ def test_what_the_user_sees(compare, golden, name, args):
     run = compare(*args)
 
     assert (run.exit_code, run.stderr) == (0, "")
-    assert name.endswith(".md") or max(map(len, run.stdout.splitlines())) <= 80
+    assert name.endswith(".md") or max(map(len, run.answer.splitlines())) <= 80
     golden(name, run.stdout)
 
 

@@ -9,8 +9,8 @@ from kernlens import registry
 from kernlens.analysis.compare.comparison import CompareOptions, Comparison, Outcome
 from kernlens.analysis.grouping import has_origins
 from kernlens.analysis.selection import Selection
-from kernlens.cli import following as commands, options, output
-from kernlens.cli.inputs import BASELINE_LABELS
+from kernlens.cli import following as commands
+from kernlens.cli import options, output
 from kernlens.errors import KernlensError
 from kernlens.model.costs import Basis
 from kernlens.model.profile import Detail, Profile
@@ -37,7 +37,9 @@ class Comparing:
 
     def __post_init__(self) -> None:
         if self.strict and self.fail_on is None:
-            raise KernlensError("--strict is about the gate. Give its limit too: --fail-on PERCENT.")
+            raise KernlensError(
+                "--strict is about the gate. Give its limit too: --fail-on PERCENT."
+            )
 
     def detail(self, delimiter: str | None) -> Detail:
         if self.warmup == "none":
@@ -48,7 +50,16 @@ class Comparing:
 
     def options(self, selection: Selection) -> CompareOptions:
         show = self.show or "all"
-        return CompareOptions(self.thresh, self.metric, selection, show, self.top, self.fail_on, by=self.by, depth=self.depth)
+        return CompareOptions(
+            self.thresh,
+            self.metric,
+            selection,
+            show,
+            self.top,
+            self.fail_on,
+            by=self.by,
+            depth=self.depth,
+        )
 
     def warmed(self, baseline: Profile, candidate: Profile) -> tuple[Profile, Profile, list[str]]:
         """Return both sides without their warm-up, if that was asked for, and a note on it."""
@@ -92,15 +103,19 @@ def following(
         yield ["ab", "--with", "auto", old, new]
     if not (inputs := commands.named([baseline, candidate])):
         return
-    # Without it, the labels could pick the other one.
-    same_order = [] if inputs[0] != "-f" and candidate.label not in BASELINE_LABELS else ["--baseline", baseline.label]
-    inputs += [*flags, *same_order]
-    site = comparison.blame.row.site if comparison.blame and comparison.blame.row.difference > 0 else None
+    inputs += flags
+    if "-f" in inputs and "--baseline" not in inputs and baseline.label != "old":
+        inputs += ["--baseline", baseline.label]
+    blame = comparison.blame
+    site = blame.row.site if blame and blame.row.difference > 0 else None
     if isinstance(site, Kernel) and site.problem and site.role is not Role.OVERHEAD:
         library = registry.library_named(site.problem.library)
         if library and library.reproducer:
             yield ["repro", *inputs, "--kernel", site.id, "-o", "bug"]
-    if all(has_origins(profile, "layer") for profile in (baseline, candidate)) and not comparison.options.by:
+    if (
+        all(has_origins(profile, "layer") for profile in (baseline, candidate))
+        and not comparison.options.by
+    ):
         yield ["compare", *inputs, "--by", "layer,op" if comparison.by == ("layer",) else "layer"]
     yield ["report", *inputs, "-o", "report.html"]
 

@@ -9,6 +9,7 @@ from kernlens.analysis.compare.explain import clipped, effect
 from kernlens.analysis.compare.groups import MODEL, parts_of
 from kernlens.analysis.compare.rows import DECIDED, ONE_SIDED, Cause, Change, ComparisonRow
 from kernlens.analysis.compare.side_costs import SideCosts
+from kernlens.analysis.compare.verdicts import drift_of, stands_out
 from kernlens.analysis.significance import Verdict
 from kernlens.model.costs import Basis
 from kernlens.model.origins import NO_ORIGIN, Origin
@@ -16,7 +17,7 @@ from kernlens.model.sites import KERNEL_FIELDS, Kernel
 from kernlens.units import count
 
 _SUSPECTS = 1000
-_FEWEST_FOR_DRIFT = 3
+_UNPROVEN_WEIGHT = 0.25
 # A row whose work changed is blamed before a costlier one that only ran slower, down to this share.
 _PREFERRED = 0.1
 _TRIFLE = 0.001
@@ -30,83 +31,62 @@ def blame(comparison: Comparison, old: SideCosts, new: SideCosts) -> Blame | Non
     if row.group:
         origin, causes = row.group.origin, row.group.causes
     else:
-        before = Work(parts_of(old, row.baseline_sites, row.baseline) if _has_origins(old, row) else [], old)
-        after = Work(parts_of(new, row.candidate_sites, row.candidate) if _has_origins(new, row) else [], new)
-        origin = main_origin(before, after)
-        is_node = getattr(row.site, "node", None)
-        causes = (causes_of(before, after) if is_node else []) or _from_changes(row.changes)
+        origin, causes = _about_kernel(row, old, new)
     origin = origin or NO_ORIGIN
     cause = causes[0].kind if causes else row.verdict.value if row.verdict in ONE_SIDED else None
-    code = _source_line(origin, new if row.difference >= 0 else old) if cause in _IN_SOURCE else None
+    code = _source_line(origin, new) if cause in _IN_SOURCE and row.difference > 0 else None
     return Blame(row, _sentence(comparison, row, origin, causes, code), cause, origin)
 
 
-def _has_origins(side: SideCosts, row: ComparisonRow) -> bool:
-    return bool(side.profile.runs[0].origins or getattr(row.site, "node", None))
-
-
-def _did_other_work(row: ComparisonRow) -> bool:
-    return row.verdict in ONE_SIDED or bool(row.group.causes if row.group else row.changes)
+def _about_kernel(
+    row: ComparisonRow, old: SideCosts, new: SideCosts
+) -> tuple[Origin | None, Sequence[Cause]]:
+    is_node = getattr(row.site, "node", None)
+    if not (is_node or old.profile.runs[0].origins or new.profile.runs[0].origins):
+        return None, _from_changes(row.changes)
+    before = Work(parts_of(old, row.baseline_sites, row.baseline), old)
+    after = Work(parts_of(new, row.candidate_sites, row.candidate), new)
+    causes = causes_of(before, after) if is_node else []
+    return main_origin(before, after), causes or _from_changes(row.changes)
 
 
 def _most_to_blame(comparison: Comparison) -> ComparisonRow | None:
     rows = heapq.nlargest(_SUSPECTS, comparison.entries, key=lambda row: abs(row.difference))
     exact = comparison.metric.basis is Basis.SIMULATED
-    drift = 1 if exact or comparison.replicated else _drift(rows)
+    noise_is_known = exact or comparison.replicated
+    drift = 1 if noise_is_known or not comparison.by else drift_of(rows)
     sign = {Verdict.WORSE: 1, Verdict.BETTER: -1}.get(comparison.verdict, 0)
-    if comparison.devices and comparison.devices.is_about_waiting:
-        sign = 0
+    if exact and comparison.difference:
+        sign = 1 if comparison.difference > 0 else -1
 
-    def moved(row: ComparisonRow, drift: float) -> float:
-        """How far it surely moved in the total's direction, or in either if that is unknown."""
+    def moved(row: ComparisonRow, drift: float = drift) -> float:
+        """How far it moved in the total's direction, or in either if that is unknown."""
         change = row.candidate.total - drift * row.baseline.total
         if row.interval and row.verdict not in DECIDED:
-            change /= 4
+            change *= _UNPROVEN_WEIGHT
         return change * sign if sign else abs(change)
 
-    least = _TRIFLE * comparison.whole
-    changed = [row for row in rows if _did_other_work(row)]
-    if not comparison.by:  # among many kernels, something always differs
-        changed = [row for row in changed if row.verdict is not Verdict.SAME]
-        changed = [row for row in changed if moved(row, drift) > least]
-    decided = [row for row in rows if (exact or row.verdict in DECIDED) and moved(row, 1) > least]
-    suspect = max(changed, key=lambda row: moved(row, drift), default=None)
-    rival = max(decided, key=lambda row: moved(row, drift), default=None)
-    if suspect and not comparison.by and rival:
-        return max(suspect, rival, key=lambda row: moved(row, 1))
-    if suspect and rival and _stands_out(comparison, rival, drift):
-        return suspect if moved(suspect, drift) >= _PREFERRED * moved(rival, drift) else rival
-    if suspect and (moved(suspect, drift) > 0 or not (sign and comparison.replicated)):
-        return suspect
-    if rival and _stands_out(comparison, rival, drift):
-        return rival
-    largest = max(decided or rows, key=lambda row: moved(row, 1))
-    return largest if sign and moved(largest, 1) > 0 else None
+    def is_shown(row: ComparisonRow) -> bool:
+        if not comparison.by:
+            return exact or row.verdict in (*DECIDED, *ONE_SIDED)
+        return row.verdict in DECIDED and (noise_is_known or stands_out(comparison, row, drift))
 
-
-def _stands_out(comparison: Comparison, row: ComparisonRow, drift: float) -> bool:
-    """With one launch a side, a row may only have followed the others, or moved too little."""
-    if comparison.replicated or comparison.metric.basis is Basis.SIMULATED:
-        return True
-    expected, found = drift * row.baseline.total, row.candidate.total
-    beyond = max(expected, found) > comparison.thresh * min(expected, found)
-    return beyond and abs(found - expected) > 0.05 * comparison.whole
-
-
-def _drift(rows: Sequence[ComparisonRow]) -> float:
-    """Return how much slower the machine was: the median ratio, by time, of unchanged rows."""
-    ratios = sorted(
-        (row.candidate.total / row.baseline.total, min(row.baseline.total, row.candidate.total))
-        for row in rows
-        if row.baseline.total > 0 and row.candidate.total > 0 and not _did_other_work(row)
+    least = 0 if exact else _TRIFLE * comparison.whole
+    rival = max(
+        (row for row in rows if is_shown(row) and moved(row) > least), key=moved, default=None
     )
-    if len(ratios) < _FEWEST_FOR_DRIFT:
-        return 1
-    below = sum(weight for _, weight in ratios) / 2
-    for ratio, weight in ratios:
-        if (below := below - weight) <= 0:
-            return ratio
-    return 1
+    # Among many kernels something always differs, so there a change alone is no sign.
+    suspect = max(
+        (row for row in rows if comparison.by and row.did_other_work), key=moved, default=None
+    )
+    if suspect and rival:
+        return suspect if moved(suspect) >= _PREFERRED * moved(rival) else rival
+    if suspect and (moved(suspect) > 0 or not comparison.replicated):
+        return suspect
+    if rival or not sign or (comparison.devices and comparison.devices.is_about_waiting):
+        return rival
+    largest = max(rows, key=lambda row: moved(row, 1))
+    return largest if moved(largest, 1) > 0 else None
 
 
 def _from_changes(changes: Sequence[Change]) -> list[Cause]:
@@ -152,14 +132,19 @@ def _subject(comparison: Comparison, row: ComparisonRow, origin: Origin) -> str:
     layer = ""
     if origin.layer is not None:
         kind = f" ({origin.layer_type})" if origin.layer_type else ""
-        layer = f"layer {clipped(origin.layer)}{kind}" if origin.layer else f"the model's own code{kind}"
+        layer = (
+            f"layer {clipped(origin.layer)}{kind}"
+            if origin.layer
+            else f"the model's own code{kind}"
+        )
     if comparison.by == ("layer",):
-        return f"{layer or f'the work outside the layers'}{line}"
+        return f"{layer or 'the work outside the layers'}{line}"
     name = clipped(row.name).replace(MODEL, "the model")
     if not row.group and isinstance(site := row.site, Kernel):
         name = f"{name} {site.id}{f' ({clipped(site.shape)})' if site.shape and not layer else ''}"
     if layer and "layer" not in comparison.by:
-        return f"{name}, {'' if getattr(row.site, 'node', None) and not row.group else 'chiefly '}in {layer}{line}"
+        is_node = getattr(row.site, "node", None) and not row.group
+        return f"{name}, {'in' if is_node else 'chiefly in'} {layer}{line}"
     return f"{name}{line}"
 
 

@@ -14,7 +14,7 @@ from kernlens.analysis.compare.groups import grouped
 from kernlens.analysis.compare.inputs import other_inputs, other_outputs
 from kernlens.analysis.compare.matching import Match, match_functions, match_kernels, match_ops
 from kernlens.analysis.compare.names import pair_nodes
-from kernlens.analysis.compare.rows import Amount, Change, ComparisonRow, unjudged
+from kernlens.analysis.compare.rows import DECIDED, Amount, Change, ComparisonRow, unjudged
 from kernlens.analysis.compare.run_length import (
     Counts,
     RunLength,
@@ -86,8 +86,8 @@ def compare(
     comparison.blame = blame(comparison, old, new)
     if by:
         blamed = comparison.blame and comparison.blame.row
-        losses = (Verdict.WORSE, Verdict.ADDED) if comparison.replicated else ()
-        entries.sort(key=lambda entry: (entry is not blamed, entry.verdict not in losses))
+        proven = DECIDED if comparison.replicated else ()
+        entries.sort(key=lambda e: (e is not blamed, e.verdict not in proven, -abs(e.difference)))
     comparison.causes = explain(comparison)
     if options.fail_on is not None:
         assumed = list(guesses.guesses(comparison, old, new, kernels))
@@ -106,7 +106,9 @@ def _grouping(
     """Return the fields to group by; none for a row for each kernel."""
 
     def both_have(name: str) -> bool:
-        return all(s.metric == s.profile.metric and has_origins(s.profile, name) for s in (old, new))
+        return all(
+            s.metric == s.profile.metric and has_origins(s.profile, name) for s in (old, new)
+        )
 
     if options.by:
         require_groupings(options.by)
@@ -118,9 +120,14 @@ def _grouping(
     if old.steps and new.steps and both_have("layer"):
         return ("layer",)
     known = next((name for name in ("host_op", "layer") if both_have(name)), None)
-    if known is None or old.nodes():
+    if old.nodes() and new.nodes():
+        known = "layer"
+        loose = [row for row in kernels if any(change.field == "op" for change in row.changes)]
+    else:
+        loose = [row for row in kernels if not row.is_paired] if known else []
+    if known is None:
         return ()
-    unpaired = sum(abs(row.difference) for row in kernels if not row.is_paired)
+    unpaired = sum(row.baseline.total + row.candidate.total for row in loose)
     whole = sum(row.baseline.total + row.candidate.total for row in kernels)
     return (known,) if unpaired > _UNPAIRED_SHARE * whole else ()
 
@@ -148,7 +155,9 @@ def _kernel_rows(
         for row in uneven if length.factor == 1 else rows:
             _scale(row, length)
     if selection:
-        rows = [r for r in rows if any(map(selection.accepts, (*r.candidate_sites, *r.baseline_sites)))]
+        rows = [
+            r for r in rows if any(map(selection.accepts, (*r.candidate_sites, *r.baseline_sites)))
+        ]
     if new.basis is Basis.SIMULATED:
         rows = [row for row in rows if row.baseline.total or row.candidate.total]
     return rows, length
@@ -174,7 +183,10 @@ def _counts(row: ComparisonRow) -> Counts:
     before, after = row.baseline.calls or 0, row.candidate.calls or 0
     if isinstance(site, Kernel) and site.node and row.changes:
         # Two nodes that were fused into one are not half the calls.
-        old, new = ({getattr(s, "node", None) for s in side} for side in (row.baseline_sites, row.candidate_sites))
+        old, new = (
+            {getattr(s, "node", None) for s in side}
+            for side in (row.baseline_sites, row.candidate_sites)
+        )
         before, after = before / len(old), after / len(new)
     return Counts(before, after, moves_data(site))
 
@@ -183,7 +195,10 @@ def _scale(row: ComparisonRow, length: RunLength) -> None:
     """Bring both sides to one length, and note a count of calls that still differs."""
     counts = _counts(row)
     old_scale, new_scale = length.scales(counts)
-    row.baseline, row.candidate = _scaled(row.baseline, old_scale), _scaled(row.candidate, new_scale)
+    row.baseline, row.candidate = (
+        _scaled(row.baseline, old_scale),
+        _scaled(row.candidate, new_scale),
+    )
     same_count = operator.eq if length.factor == 1 else about_equal
     if row.is_paired and not same_count(counts.baseline * old_scale, counts.candidate * new_scale):
         row.changes = [*row.changes, Change("calls", row.baseline.calls, row.candidate.calls)]
@@ -193,4 +208,6 @@ def _scaled(amount: Amount, scale: float) -> Amount:
     if scale == 1:
         return amount
     calls = round((amount.calls or 0) * scale, 9)
-    return Amount(int(calls) if calls.is_integer() else calls, amount.total * scale, amount.best)
+    return amount._replace(
+        calls=int(calls) if calls.is_integer() else calls, total=amount.total * scale
+    )

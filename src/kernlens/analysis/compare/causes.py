@@ -15,8 +15,10 @@ from kernlens.units import amount, count, counted
 # An op or a type is a row's own if it holds this much of its time, and absent below the second.
 _MUCH, _LITTLE = 0.25, 0.05
 _LOOP_FACTOR, _LOOP_CALLS = 4, 20
+_SMALL_OP_MS = 0.02
 # Time in no op has no shapes to show a change, so it must move further than noise would move it.
 _OVERHEAD_FACTOR = 3
+_OVERHEAD_SHARE, _REPLICATED_OVERHEAD_SHARE = 0.03, 0.003
 _TYPE_NAMES = {
     "f64": "float64",
     "f32": "float32",
@@ -157,6 +159,10 @@ def _loop(old: Work, new: Work) -> Cause | None:
     fewer, more = sorted((old.calls, new.calls))
     if more < max(_LOOP_FACTOR * fewer, fewer + _LOOP_CALLS) or PYTHON not in old.ops | new.ops:
         return None
+    moving = [part for work in (old, new) for _, part in work.of(Role.DATA_MOVEMENT)]
+    large = sum(part.total for part in moving if part.total > _SMALL_OP_MS * part.calls)
+    if 2 * large > abs(new.total - old.total):  # one copy is several ops
+        return None
     calls = f"{counted(round(new.calls), 'op')} instead of {count(round(old.calls))}"
     words = f"now runs {calls}, as a Python loop does" if more == new.calls else f"now runs {calls}"
     return Cause("python-loop", words, _call_counts(old, new))
@@ -172,7 +178,9 @@ def _varying_shapes(old: Work, new: Work) -> Cause | None:
         return None
     shapes = f"{op} has {counted(len(after), 'shape')} instead of {len(before):,}"
     words = "now gets input sizes that keep changing" if varies else "now gets fixed input sizes"
-    return Cause("varying-shapes", f"{words} ({shapes})", Change("shapes", len(before), len(after)))
+    return Cause(
+        "varying-shapes", f"{words}, so that {shapes}", Change("shapes", len(before), len(after))
+    )
 
 
 def _gradients(old: Work, new: Work) -> Cause | None:
@@ -180,7 +188,9 @@ def _gradients(old: Work, new: Work) -> Cause | None:
     if was == now or not (old.side.steps and new.side.steps):
         return None
     words = "now records gradients for autograd" if now else "no longer records gradients"
-    return Cause("gradients", words, Change("gradients", *("on" if x else "off" for x in (was, now))))
+    return Cause(
+        "gradients", words, Change("gradients", *("on" if x else "off" for x in (was, now)))
+    )
 
 
 def _other_op(old: Work, new: Work) -> Cause | None:
@@ -207,7 +217,13 @@ def _shape(old: Work, new: Work) -> Cause | None:
         return None
     work = [sum((k.flops or 0) * p.calls for k, p in side.kernels) for side in (old, new)]
     more = f", {work[1] / work[0]:.3g}x the arithmetic" if all(work) and work[0] != work[1] else ""
-    size = "another shape" if not more else "a larger shape" if work[1] > work[0] else "a smaller shape"
+    size = (
+        "another shape"
+        if not more
+        else "a larger shape"
+        if work[1] > work[0]
+        else "a smaller shape"
+    )
     words = f"now runs {op} on {size}, [{now}] instead of [{was}]{more}"
     return Cause("shape", words, Change("shape", was, now))
 
@@ -220,12 +236,12 @@ def _copies(old: Work, new: Work) -> Cause | None:
         return None
     copy = max(after if spent > 0 else before, key=lambda item: item[1].total)[0]
     change = Change("copies", round(calls[0], 1), round(calls[1], 1))
-    what = f"({copy.op}, {'+' if spent > 0 else ''}{amount(spent)} ms)"
+    what = f"with {copy.op}"
     if spent < 0:
         return Cause("copies", f"now copies less data {what}", change)
     if len(set(_layouts(copy))) > 1:
         layouts = " and ".join(dict.fromkeys(_layouts(copy)))
-        words = f"now copies its data to change the layout, between {layouts} {what}"
+        words = f"now copies its data to change the layout, between {layouts}"
         return Cause("layout-copies", words, change)
     return Cause("copies", f"now copies more data {what}", change)
 
@@ -241,12 +257,14 @@ def _field(name: str, noun: str, values: Callable[[Kernel], Iterable[str]]) -> _
 
 
 def _overhead(old: Work, new: Work) -> Cause | None:
+    replicated = min(len(work.side.tables) for work in (old, new)) > 1
+    share = _REPLICATED_OVERHEAD_SHARE if replicated else _OVERHEAD_SHARE
     for op, kind, where in ((PYTHON, "python", "in Python code"), (OUTSIDE, "outside", "in no op")):
         was, now = old.ops.get(op, 0), new.ops.get(op, 0)
-        least = max(_OVERHEAD_FACTOR * min(was, now), min(was, now) + _MUCH * min(old.total, new.total))
-        if max(was, now) > least and (now - was) / ((new.total - old.total) or 1) >= _MUCH:
+        least = max(_MUCH * abs(new.total - old.total), share * max(old.side.total, new.side.total))
+        if max(was, now) > _OVERHEAD_FACTOR * min(was, now) and abs(now - was) > least:
             words = f"now spends {amount(now)} ms {where} instead of {amount(was)}"
-            return Cause(kind, words, Change(f"{op} ms", round(was, 4), round(now, 4)))
+            return Cause(kind, words, Change(f"{kind}_ms", was, now))
     return None
 
 

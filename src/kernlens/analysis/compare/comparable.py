@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from kernlens.analysis.compare.rows import Change
 from kernlens import registry
 from kernlens.analysis.compare.matching import ELSEWHERE, op_of
+from kernlens.analysis.compare.rows import Change
 from kernlens.errors import KernlensError
 from kernlens.model import isa
 from kernlens.model.caveats import Caveat
@@ -42,7 +42,9 @@ def comparable(
             "The bases differ: {old}, and {new}. They are compared by op, and the ratios mean "
             "something only if both runs did the same work."
         )
-        notes.append(Caveat.of("bases", None, template, old=_basis_of(first), new=_basis_of(second)))
+        notes.append(
+            Caveat.of("bases", None, template, old=_basis_of(first), new=_basis_of(second))
+        )
     elif first.metric != second.metric:
         raise KernlensError(
             f"{old.label} measures {first.metric.name} and {new.label} measures "

@@ -27,6 +27,7 @@ __all__ = [
     "Side",
 ]
 
+_NOTABLE_SHARE = 0.01
 _NOUNS = {"layer": "layer", "layer_type": "layer type", "line": "line", "host_op": "op", "op": "op"}
 
 
@@ -119,7 +120,7 @@ class Comparison:
     entries: list[ComparisonRow]
     """Every selected row, most time lost first; functions by the size of the difference.
 
-    With `by`, the row most to blame leads, and proven losses come before noisy ones.
+    With `by`, the row most to blame leads, then proven changes, then the rest by size.
     """
     options: CompareOptions
     thresh: float
@@ -214,6 +215,14 @@ class Comparison:
     def with_verdict(self, *verdicts: Verdict) -> list[ComparisonRow]:
         return [entry for entry in self.entries if entry.verdict in verdicts]
 
+    def largest_gain(self, entries: Sequence[ComparisonRow]) -> ComparisonRow | None:
+        """Return the row that a short table must not hide, unless it is a trifle or noise."""
+        gain = min(entries, key=lambda entry: entry.difference, default=None)
+        if gain is None or gain.difference >= 0:
+            return None
+        is_shown = gain.verdict in (Verdict.BETTER, Verdict.REMOVED)
+        return gain if is_shown or -gain.difference >= _NOTABLE_SHARE * self.whole else None
+
     def listed(self) -> list[ComparisonRow]:
         """Return the rows that `show` and `top` leave; the last may sum those beyond `top`."""
         show, top = self.options.show, self.options.top
@@ -223,8 +232,8 @@ class Comparison:
         if top is None or len(entries) <= top:
             return entries
         shown, rest = entries[:top], entries[top:]
-        gain = min(entries, key=lambda entry: entry.difference)
-        if gain.difference < 0 and not any(entry is gain for entry in shown):
+        gain = self.largest_gain(entries)
+        if gain and not any(entry is gain for entry in shown):
             # It takes the last place if it moved more, and otherwise one of its own.
             rest = [entry for entry in rest if entry is not gain]
             last = shown[-1]

@@ -172,7 +172,8 @@ def clipped(name: str) -> str:
 def effect(comparison: Comparison, difference: float) -> str:
     metric = comparison.metric
     if metric.unit == "ms":
-        text = f"{'+' if difference > 0 else ''}{amount(difference)} ms{' a step' if comparison.has_steps else ''}"
+        unit = "ms a step" if comparison.has_steps else "ms"
+        text = f"{'+' if difference > 0 else ''}{amount(difference)} {unit}"
     else:
         text = f"{difference:+,.0f} {metric.name}"
     # A share of a difference that may itself be noise, or is mostly cancelled, would mislead.

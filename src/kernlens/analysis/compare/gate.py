@@ -45,7 +45,12 @@ def gate(comparison: Comparison, percent: float, guesses: list[Caveat]) -> Gate:
     # A selection narrows the question to some kernels, and the whole run is then beside it.
     if not comparison.options.selection:
         wall, devices = comparison.wall, comparison.devices
-        if wall and wall.interval and over(1, wall.interval[0]) and baseline.scale == candidate.scale:
+        if (
+            wall
+            and wall.interval
+            and over(1, wall.interval[0])
+            and baseline.scale == candidate.scale
+        ):
             exceeded.append("wall time")
         if devices and over(1, devices.interval[0] if devices.interval else devices.ratio):
             exceeded.append("the device's span")

@@ -80,7 +80,9 @@ def _members(side: SideCosts, rows: Sequence[tuple[Sequence[Site], Amount]]) -> 
     for number, (sites, amount) in enumerate(rows):
         unscaled = side.amount(sites).total
         places.update(dict.fromkeys(sites, (number, amount.total / unscaled if unscaled else 1)))
-    return [_Member(*found, *place) for found in side.by_origin() if (place := places.get(found[2]))]
+    return [
+        _Member(*found, *place) for found in side.by_origin() if (place := places.get(found[2]))
+    ]
 
 
 def _paired_layers(
@@ -147,7 +149,9 @@ def _row(
         works.append(work)
         calls = round(sum(part.calls for part in work.parts), 9)
         amounts.append(Amount(calls if side.basis is Basis.TIMED else None, work.total))
-        samples.append(side.evened(found.launches if found else [Cost()] * len(side.tables), work.total))
+        samples.append(
+            side.evened(found.launches if found else [Cost()] * len(side.tables), work.total)
+        )
     old, new = works
     causes = causes_of(old, new)
     group = Group(values, old.parts, new.parts, (samples[0], samples[1]), causes)
@@ -157,7 +161,9 @@ def _row(
     if is_kernel:
         words.append((sites[1] or sites[0])[0].op or "")
     verdict, changes = unjudged(old.parts, new.parts), [cause.change for cause in causes]
-    return ComparisonRow(*sites, amounts[0], amounts[1], verdict, changes, None, ", ".join(words), group)
+    return ComparisonRow(
+        *sites, amounts[0], amounts[1], verdict, changes, None, ", ".join(words), group
+    )
 
 
 def _word(name: str, value: str | None, group: Group) -> str:

@@ -67,8 +67,7 @@ def guesses(
             lost_records = counted(lost, "damaged record")
             yield Caveat.of("damaged", None, template, label=candidate.label, lost=lost_records)
     if any(map(lost_its_clock, kernels)):
-        template = "Some kernels of {label} have calls but no time."
-        yield Caveat.of("untimed", None, template, label=candidate.label)
+        yield Caveat.of("untimed", None, "Some kernels have calls but no time on one side.")
 
 
 def _ends_early(old: SideCosts, kernels: Sequence[ComparisonRow]) -> bool:

@@ -213,6 +213,8 @@ def _differences(baseline: Kernel, candidate: Kernel) -> list[Change]:
     if old and new and old.library == new.library and not isinstance(old, FrameworkOp):
         return [Change(*found) for found in old.changes_to(new)]
     # Only nodes pair with another op or shape.
-    fields = ("op", "shape", *_PLAIN_FIELDS) if baseline.node and candidate.node else _PLAIN_FIELDS
+    fields = _PLAIN_FIELDS
+    if baseline.node and candidate.node:
+        fields = ("shape" if baseline.op == candidate.op else "op", *fields)
     pairs = ((name, getattr(baseline, name), getattr(candidate, name)) for name in fields)
     return [Change(name, old, new) for name, old, new in pairs if old and new and old != new]

@@ -23,6 +23,11 @@ class Amount(NamedTuple):
     total: float
     best: float | None = None
     """The fastest single call."""
+    floor: float | None = None
+    """For several kernels: the mean call, if each had always taken its own fastest time."""
+
+    def to_dict(self) -> dict[str, float | None]:
+        return {"calls": self.calls, "total": self.total, "best": self.best}
 
     @property
     def mean(self) -> float | None:
@@ -126,6 +131,10 @@ class ComparisonRow:
         return bool(self.baseline_sites and self.candidate_sites)
 
     @property
+    def did_other_work(self) -> bool:
+        return self.verdict in ONE_SIDED or bool(self.group.causes if self.group else self.changes)
+
+    @property
     def difference(self) -> float:
         return self.candidate.total - self.baseline.total
 
@@ -137,6 +146,8 @@ class ComparisonRow:
 
     @property
     def best_ratio(self) -> float | None:
+        if any(change.field == "op" for change in self.changes):
+            return None
         return ratio_of(self.baseline.best, self.candidate.best)
 
     @property
@@ -171,8 +182,8 @@ class ComparisonRow:
             "shape": kernel.shape if kernel else None,
             **({"node": kernel.node} if kernel and kernel.node else {}),
             **self.fields,
-            "baseline": self.baseline._asdict(),
-            "candidate": self.candidate._asdict(),
+            "baseline": self.baseline.to_dict(),
+            "candidate": self.candidate.to_dict(),
             "total_ratio": self.total_ratio,
             "best_ratio": self.best_ratio,
             "interval": list(self.interval) if self.interval else None,

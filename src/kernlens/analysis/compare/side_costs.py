@@ -24,6 +24,10 @@ class SideCosts:
             self.costs = dict.fromkeys(self.profile.pooled(), _NOTHING) | self.costs
         self.tables = [run.costs.get(self.metric, {}) for run in self.profile.runs]
 
+    @cached_property
+    def total(self) -> float:
+        return self.profile.total(self.metric)
+
     def costliest_first(self) -> list[Site]:
         return [site for site, _ in sorted(self.costs.items(), key=lambda item: -item[1].total)]
 
@@ -35,12 +39,20 @@ class SideCosts:
         return self.profile.per_run(sum(self.costs[site].count for site in sites))
 
     def amount(self, sites: Sequence[Site]) -> Amount:
-        costs = self.costs
-        cost = costs[sites[0]] if len(sites) == 1 else Cost.pooled(costs[site] for site in sites)
+        floor = None
+        if len(sites) == 1:
+            cost = self.costs[sites[0]]
+        else:
+            costs = [self.costs[site] for site in sites]
+            cost = Cost.pooled(costs)
+            if cost.best is not None:
+                floor = sum((each.best or 0) * each.count for each in costs) / cost.count
         count, total = cost.count, cost.total
         if len(self.tables) > 1:
             count, total = self.profile.per_run(count), self.profile.per_run(total)
-        return Amount(count, total, cost.best) if self.basis is Basis.TIMED else Amount(None, total)
+        if self.basis is not Basis.TIMED:
+            return Amount(None, total)
+        return Amount(count, total, cost.best, floor)
 
     def side(self, total: float, scale: float) -> Side:
         profile = self.profile
@@ -55,8 +67,8 @@ class SideCosts:
                 yield from ((number, *member) for member in run.by_origin(self.metric))
                 continue
             for site, cost in self.tables[number].items():
-                is_node = isinstance(site, Kernel) and site.node
-                yield number, Origin(site.node, site.op) if is_node else NO_ORIGIN, site, cost
+                node = site.node if isinstance(site, Kernel) else None
+                yield number, Origin(node, site.op) if node else NO_ORIGIN, site, cost
 
     def sample(self, sites: Sequence[Site], mean: float) -> list[float]:
         """Return the cost in each launch, as if all were equally long, scaled to this mean."""

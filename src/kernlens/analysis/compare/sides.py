@@ -16,7 +16,7 @@ COMMUNICATION = "exposed communication"
 class StepTimes(NamedTuple):
     """Means over the launches."""
 
-    count: float
+    measured: float
     median_ms: float
     p95_ms: float | None
     cold: bool

@@ -19,6 +19,7 @@ from kernlens.model.costs import Basis
 _CLOCK_TICKS_MS = 0.0025
 _MANY_TICKS_MS = 0.05
 _FEW_SAMPLES = 10
+_FEWEST_FOR_DRIFT = 3
 
 
 def give_verdicts(
@@ -40,15 +41,18 @@ def give_verdicts(
         _by_threshold(comparison, kernels)
     _doubt_trifles(comparison, old, new)
     if comparison.has_steps and not comparison.replicated:
+        _doubt_drift(comparison)
         _by_changed_work(comparison)
     _by_waiting(comparison)
     _doubt_missing_time(comparison, kernels)
 
 
 def lost_its_clock(row: ComparisonRow) -> bool:
-    """No kernel goes from many clock ticks to none."""
+    """No kernel takes many clock ticks on one side and none on the other."""
     old, new = row.baseline, row.candidate
-    return not new.total and bool(new.calls) and (old.mean or 0) > _MANY_TICKS_MS
+    if old.total and new.total:
+        return False
+    return bool(old.calls and new.calls) and max(old.mean or 0, new.mean or 0) > _MANY_TICKS_MS
 
 
 def passed(baseline: float, candidate: float, thresh: float) -> Verdict:
@@ -78,6 +82,41 @@ def _by_threshold(comparison: Comparison, kernels: Sequence[ComparisonRow]) -> N
     comparison.verdict = in_all if is_median else _agreed(in_all, passed(before, after, thresh))
 
 
+def drift_of(rows: Sequence[ComparisonRow]) -> float:
+    """Return how much slower the machine was: the median ratio, by time, of unchanged rows."""
+    ratios = sorted(
+        (row.candidate.total / row.baseline.total, min(row.baseline.total, row.candidate.total))
+        for row in rows
+        if row.baseline.total > 0 and row.candidate.total > 0 and not row.did_other_work
+    )
+    if len(ratios) < _FEWEST_FOR_DRIFT:
+        return 1
+    below = sum(weight for _, weight in ratios) / 2
+    for ratio, weight in ratios:
+        if (below := below - weight) <= 0:
+            return ratio
+    return 1
+
+
+def stands_out(comparison: Comparison, row: ComparisonRow, drift: float) -> bool:
+    """With one launch a side, a row may only have followed the others, or moved too little."""
+    expected, found = drift * row.baseline.total, row.candidate.total
+    beyond = passed(expected, found, comparison.thresh) is row.verdict
+    return beyond and abs(found - expected) > SMALLEST_CHANGE * comparison.whole
+
+
+def _doubt_drift(comparison: Comparison) -> None:
+    """Few steps are traced, and one interruption can double a small layer."""
+    drift = drift_of(comparison.entries)
+    for row in comparison.entries:
+        if not row.did_other_work:
+            if row.verdict in DECIDED and not stands_out(comparison, row, drift):
+                row.verdict = Verdict.INCONCLUSIVE
+        elif row.verdict is Verdict.SAME:
+            moved = passed(row.baseline.total, row.candidate.total, 1 + SMALLEST_CHANGE)
+            row.verdict = Verdict.INCONCLUSIVE if moved in DECIDED else Verdict.SAME
+
+
 def _by_changed_work(comparison: Comparison) -> None:
     """A step that moved by less than the threshold has changed if other work accounts for it."""
     if comparison.verdict is not Verdict.SAME:
@@ -85,8 +124,10 @@ def _by_changed_work(comparison: Comparison) -> None:
     moved = passed(comparison.baseline.total, comparison.candidate.total, 1 + SMALLEST_CHANGE)
     if moved is not Verdict.SAME:
         rows = comparison.with_verdict(*DECIDED, *ONE_SIDED)
-        changed = sum(row.difference for row in rows if row.changes or not row.is_paired)
-        comparison.verdict = moved if changed / comparison.difference > 0.5 else Verdict.INCONCLUSIVE
+        changed = sum(row.difference for row in rows if row.did_other_work)
+        comparison.verdict = (
+            moved if changed / comparison.difference > 0.5 else Verdict.INCONCLUSIVE
+        )
 
 
 def _by_waiting(comparison: Comparison) -> None:
@@ -106,16 +147,13 @@ def _by_waiting(comparison: Comparison) -> None:
 
 
 def _doubt_missing_time(comparison: Comparison, kernels: Sequence[ComparisonRow]) -> None:
-    """Time that was not recorded is no gain."""
+    """Time that was not recorded is no gain, and no loss to the other side."""
     untimed = [row for row in kernels if lost_its_clock(row)]
     for row in untimed:
         row.verdict = Verdict.INCONCLUSIVE
-    mostly_untimed = untimed and 2 * sum(row.difference for row in untimed) < comparison.difference
-    if comparison.verdict is Verdict.WORSE:
-        unsure = comparison.baseline.incomplete
-    else:
-        unsure = comparison.candidate.incomplete or bool(mostly_untimed)
-    if unsure:
+    unrecorded = sum(abs(row.difference) for row in untimed)
+    cheaper = comparison.baseline if comparison.verdict is Verdict.WORSE else comparison.candidate
+    if cheaper.incomplete or 2 * unrecorded > abs(comparison.difference):
         comparison.verdict = Verdict.INCONCLUSIVE
 
 
@@ -128,7 +166,9 @@ def _alike(entry: ComparisonRow) -> tuple[Amount, Amount]:
 
 def _at_best(amount: Amount) -> float:
     """Return the total if every call had been the fastest."""
-    return amount.total if amount.best is None else amount.best * (amount.calls or 0)
+    if amount.best is None:
+        return amount.total
+    return (amount.best if amount.floor is None else amount.floor) * (amount.calls or 0)
 
 
 def _by_calls(old: Amount, new: Amount, thresh: float) -> Verdict:
@@ -196,7 +236,5 @@ def _doubt_trifles(comparison: Comparison, old: SideCosts, new: SideCosts) -> No
         else:
             calls = min(entry.baseline.calls or 0, entry.candidate.calls or 0)
             coarse = abs(entry.difference) < _CLOCK_TICKS_MS * calls and not comparison.replicated
-            # A step has few traced repeats, and one interruption can double a small layer.
-            coarse |= comparison.has_steps and not (comparison.replicated or entry.changes)
         if coarse and abs(entry.difference) < trifle:
             entry.verdict = Verdict.INCONCLUSIVE

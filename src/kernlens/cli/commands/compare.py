@@ -33,4 +33,5 @@ def command(
     old, new, notes = comparing.warmed(*pair)
     comparison = compare(old, new, comparing.options(selection))
     comparison.notes[:0] = notes
-    comparing.report(comparison, following(comparison, *pair, inputs.flags))
+    flags = [*inputs.flags, *(["--baseline", baseline] if baseline else [])]
+    comparing.report(comparison, following(comparison, *pair, flags))

@@ -10,8 +10,17 @@ from kernlens.analysis.significance import Verdict
 from kernlens.model.costs import Basis
 from kernlens.render.document import Block, Code, Paragraph, Span
 from kernlens.render.views import compare_run
-from kernlens.render.views.compare_table import (STYLES, chosen, factor_of, quantity, signed, span_of, table, words,)
-from kernlens.units import amount, count, counted, ratio
+from kernlens.render.views.compare_table import (
+    STYLES,
+    chosen,
+    factor_of,
+    quantity,
+    signed,
+    span_of,
+    table,
+    words,
+)
+from kernlens.units import count, counted
 
 DEFAULT_ROWS = 20
 _WIDTH = 80
@@ -38,7 +47,7 @@ def opening(comparison: Comparison, *, unfolded: bool = False) -> Iterator[Block
     sides += f"Candidate: {_named(comparison, comparison.candidate)}."
     verdict = Span(headline(comparison), STYLES.get(comparison.verdict, "bold"))
     setup = [Span(line, "dim") for line in _setup(comparison)]
-    whole = [*compare_run.figures(comparison), *compare_run.gate(comparison)]
+    whole: list[str | Span] = [*compare_run.figures(comparison), *compare_run.gate(comparison)]
     inputs = [Span(str(comparison.other_inputs), "warn")] if comparison.other_inputs else []
     blame = [comparison.blame.sentence] if comparison.blame else []
     if comparison.has_steps:
@@ -126,7 +135,9 @@ def _named(comparison: Comparison, side: Side) -> str:
     if comparison.mixed_bases:
         about.append(side.metric.basis.value)
     if side.launches > 1:
-        about.append(f"{side.launches} launches{' by turns' if comparison.method == 'turns' else ''}")
+        about.append(
+            f"{side.launches} launches{' by turns' if comparison.method == 'turns' else ''}"
+        )
     return f"{side.label} ({', '.join(about)})" if about else side.label
 
 

@@ -31,7 +31,12 @@ def figures(comparison: Comparison) -> Iterator[str]:
 def waiting(comparison: Comparison) -> str | None:
     """Say how the device's span moved, if its idle time and not its work moved it."""
     devices = comparison.devices
-    if not devices or not devices.is_about_waiting or comparison.options.selection or comparison.has_steps:
+    if (
+        not devices
+        or not devices.is_about_waiting
+        or comparison.options.selection
+        or comparison.has_steps
+    ):
         return None
     if max(devices.ratio, 1 / devices.ratio) <= 1 + SMALLEST_CHANGE:
         return None
@@ -64,7 +69,13 @@ def device_table(comparison: Comparison) -> Iterator[Table]:
         )
         for name, (was, now) in lines.items()
     ]
-    title = "device" if len(old.name + new.name) > 40 else old.name if old.name == new.name else f"{old.name} -> {new.name}"
+    title = (
+        "device"
+        if len(old.name + new.name) > 40
+        else old.name
+        if old.name == new.name
+        else f"{old.name} -> {new.name}"
+    )
     numbers = ("baseline", "candidate", "+/- ms", "ratio")
     yield Table([Column(title, "text"), *(Column(name, "number") for name in numbers)], rows)
 

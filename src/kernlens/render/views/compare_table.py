@@ -44,8 +44,7 @@ def chosen(comparison: Comparison, limit: int | None) -> list[ComparisonRow]:
         size = min(limit, max(sum(map(is_notable, entries)), _FEWEST_ROWS))
     largest = heapq.nlargest(size, entries, key=lambda e: (is_notable(e), abs(e.difference)))
     kept = {id(entry) for entry in largest if entry.difference or not exact}
-    gain = min(entries, key=lambda entry: entry.difference, default=None)
-    if gain and gain.difference < -trifle:
+    if gain := comparison.largest_gain(entries):
         kept.add(id(gain))
     if comparison.blame:
         kept.add(id(comparison.blame.row))
@@ -119,8 +118,9 @@ def span(interval: tuple[float, float]) -> str:
 
 
 def words(change: Change) -> str:
+    number = amount if change.field.endswith("_ms") else count
     old, new = (
-        "unset" if value is None else value if isinstance(value, str) else count(value)
+        "unset" if value is None else value if isinstance(value, str) else number(value)
         for value in change[1:]
     )
     if change.field == "op" and None in change:
