@@ -65,7 +65,7 @@ def minilm():
 
 @pytest.fixture(scope="session")
 def ggml():
-    for probe in (runtimes.check("ggml"), collector("sampler").check()):
+    for probe in (runtimes.probe("ggml"), collector("sampler").check()):
         if not probe.works:
             pytest.skip(probe.detail)
 

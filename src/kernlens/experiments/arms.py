@@ -1,21 +1,46 @@
 """One of the programs in an experiment, and its launches so far."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import InitVar, dataclass, field
 from pathlib import Path
 
+from kernlens.collectors.base import Options
+from kernlens.collectors.job import Collector
 from kernlens.collectors.recorder import LaunchFailed, Recorder
 from kernlens.errors import KernlensError
 from kernlens.model.profile import Profile
+from kernlens.process import Command
 from kernlens.readers.request import Request
 
 
 @dataclass
 class Arm:
+    """Nothing is written before its first launch."""
+
     label: str
     title: str
     """What messages call it: "the old command"."""
-    recorder: Recorder
-    request: Request
+    collector: Collector
+    command: Command
+    options: Options
+    folder: Path
+    request: Request = field(default_factory=Request)
+    force: InitVar[bool] = False
+    temporary: bool = False
+    show: bool = True
+    tell: InitVar[Callable[[str], None]] = lambda message: None
+
+    def __post_init__(self, force: bool, tell: Callable[[str], None]) -> None:
+        self.recorder = Recorder(
+            self.folder,
+            self.collector,
+            self.command,
+            self.options,
+            force=force,
+            show=self.show,
+            temporary=self.temporary,
+            tell=tell,
+        )
 
     def launch(self, timeout: float | None) -> Profile:
         """Run the program once, from its start to its end."""
@@ -32,15 +57,17 @@ class Arm:
             raise self.failure(error) from error
         for part in (profile, *profile.companions):
             part.label = self.label
-        rename_files(profile, self.recorder.folder, self.title)
+        rename_files(profile, self.folder, self.title)
+        profile.path = None if self.temporary else str(self.folder)
         return profile
 
     def failure(self, error: KernlensError, timeout: float | None = None) -> KernlensError:
-        message = str(error).removeprefix(f"{self.recorder.folder}: ")
+        message = str(error).removeprefix(f"{self.folder}: ")
         if timeout and isinstance(error, LaunchFailed) and error.outcome.timed_out:
             message += f"\nOne launch outlasted --max-time {timeout:g}. Allow more time."
         number = max(len(self.recorder.entries), 1)
-        return KernlensError(f"{self.title[0].upper()}{self.title[1:]}, launch {number}: {message}")
+        title = f"The{self.title[3:]}" if self.title.startswith("the ") else self.title
+        return KernlensError(f"{title}, launch {number}: {message}")
 
 
 def rename_files(profile: Profile, folder: Path, name: str) -> None:

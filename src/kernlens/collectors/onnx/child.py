@@ -2,6 +2,7 @@
 
 child.py describe MODEL   prints the inputs as JSON
 child.py run FOLDER       follows FOLDER/plan.json, and leaves FOLDER/result.json
+child.py loop FOLDER      runs the plan's model until a probe ends it
 """
 
 import json
@@ -25,14 +26,43 @@ def describe(model: str) -> None:
     print(json.dumps([(one.name, one.type, one.shape) for one in session.get_inputs()]))
 
 
-def run(folder: Path) -> None:
+def _set_up(folder: Path) -> tuple[dict[str, Any], dict[str, Any], Any]:
     plan = json.loads((folder / "plan.json").read_bytes())
     feed = {name: np.load(folder / f"{n}.npy") for n, name in enumerate(plan["inputs"])}
     options = ort.SessionOptions()
     options.intra_op_num_threads = plan["threads"]
+    options.graph_optimization_level = getattr(ort.GraphOptimizationLevel, plan["optimization"])
+    return plan, feed, options
+
+
+def _session(plan: dict[str, Any], options: Any) -> Any:
+    """ONNX Runtime passes over a provider that it can't load, with only a warning."""
+    if plan["runtime"] == "ggml":
+        return ort.InferenceSession(plan["model"], options, None, enable_fallback=False)
+    available = {
+        name.lower().removesuffix("executionprovider"): name
+        for name in ort.get_available_providers()
+    }
+    name = available.get(plan["provider"].lower().removesuffix("executionprovider"))
+    if name is None:
+        sys.exit(f"It has no provider {plan['provider']}. Choose one of: {', '.join(available)}.")
+    session = ort.InferenceSession(plan["model"], options, [name], enable_fallback=False)
+    if name not in session.get_providers():
+        sys.exit(f"{name} is installed, but could not be loaded.")
+    return session
+
+
+def loop(folder: Path) -> None:
+    plan, feed, options = _set_up(folder)
+    session = _session(plan, options)
+    while True:
+        session.run(None, feed)
+
+
+def run(folder: Path) -> None:
+    plan, feed, options = _set_up(folder)
     result: dict[str, Any] = {"version": ort.__version__, "runs_ms": []}
     sampled = plan["runtime"] == "ggml"
-    providers = None if sampled else ["CPUExecutionProvider"]
     if sampled:
         result["ggml_version"] = _select_ggml(options, plan["threads"])
     else:
@@ -40,7 +70,7 @@ def run(folder: Path) -> None:
         options.profile_file_prefix = str(folder / "profile")
 
     started = time.perf_counter()
-    session = ort.InferenceSession(plan["model"], options, providers, enable_fallback=False)
+    session = _session(plan, options)
     result["loading_ms"] = 1000 * (time.perf_counter() - started)
     try:
         if sampled:
@@ -101,7 +131,7 @@ if __name__ == "__main__":
         if sys.argv[1] == "describe":
             describe(sys.argv[2])
         else:
-            run(Path(sys.argv[2]))
+            (loop if sys.argv[1] == "loop" else run)(Path(sys.argv[2]))
     except KeyboardInterrupt:
         sys.exit(130)
     except Exception as error:  # the runtime's errors share no base but this

@@ -1,43 +1,25 @@
 """Records a model's runs: by ONNX Runtime's own profile, or for ggml by sampling."""
 
 import json
-import shlex
+import sys
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
+from kernlens import machine
 from kernlens.collectors.base import Options, ToolCheck
 from kernlens.collectors.job import Job
 from kernlens.collectors.onnx import runtimes
-from kernlens.collectors.onnx.inputs import Feed
+from kernlens.collectors.onnx.plan import Plan
 from kernlens.errors import KernlensError
 from kernlens.process import Command, Outcome
 from kernlens.readers.samples import sampled_run
 from kernlens.readers.traces import ort_profile
+from kernlens.units import counted
 
 _SAMPLED_MS = 2000
-
-
-@dataclass(frozen=True)
-class Plan:
-    model: Path
-    feed: Feed
-    runtime: str
-    threads: int
-    warmup: int
-    """Runs between the first and the steady ones."""
-    iterations: int
-
-    def __str__(self) -> str:
-        """Return the command that repeats these runs, with no need for a registry."""
-        words = ["kernlens", "onnx", str(self.model), *self.feed.flags]
-        for flag in ("runtime", "threads", "warmup", "iterations"):
-            words += [f"--{flag}", str(getattr(self, flag))]
-        return shlex.join(words)
 
 
 @dataclass(frozen=True)
@@ -73,7 +55,7 @@ class ModelCollector:
         return sampler.COLLECTOR.notices(options)
 
     def collect(self, job: Job) -> None:
-        self._write_plan()
+        self.plan.write(self.scratch)
         try:
             if self.plan.runtime == "ort":
                 self._profile(job)
@@ -84,20 +66,6 @@ class ModelCollector:
             raise
         self._require_steady_runs(job)
         self._describe(job)
-
-    def _write_plan(self) -> None:
-        plan = self.plan
-        for number, tensor in enumerate(plan.feed.tensors.values()):
-            np.save(self.scratch / f"{number}.npy", tensor)
-        orders = {
-            "model": str(plan.model),
-            "inputs": list(plan.feed.tensors),
-            "runtime": plan.runtime,
-            "threads": plan.threads,
-            "warmup_runs": 1 + plan.warmup,
-            "iterations": plan.iterations,
-        }
-        (self.scratch / "plan.json").write_text(json.dumps(orders))
 
     def _result(self) -> dict[str, Any]:
         try:
@@ -165,19 +133,30 @@ class ModelCollector:
         plan, entry, result = self.plan, job.entry, self._result()
         entry.command = str(plan)
         entry.warnings += plan.feed.warnings
+        model = str(plan.model.absolute())
+        machine.remember(sys.executable, model)
+        entry.details["session"] = {
+            "model": model,
+            "optimization": runtimes.LEVELS[plan.optimization],
+            "threads": plan.threads,
+            "version": result.get("version"),
+            "interpreter": sys.executable,
+        }
         runtime = f"ONNX Runtime {result.get('version')}"
         if plan.runtime == "ggml":
             runtime += f", onnxruntime-ggml {result.get('ggml_version')}"
         facts = {
             "model": plan.model.name,
             "inputs": plan.feed.description,
-            "runtime": f"{runtime}, {plan.threads} thread{'s' * (plan.threads != 1)}",
+            "runtime": f"{runtime}, {counted(plan.threads, 'thread')}",
         }
+        if plan.optimization != "all":
+            facts["graph optimization"] = plan.optimization
         if plan.runtime == "ggml" and result:
             facts |= ort_profile.phases(result["loading_ms"], result["runs_ms"], 1 + plan.warmup)
             counts = {name: sum(ops.values()) for name, ops in result.get("ops", {}).items()}
             facts["providers"] = ", ".join(
-                f"{name} ({n:,} node{'s' * (n != 1)})" for name, n in counts.items()
+                f"{name} ({counted(n, 'node')})" for name, n in counts.items()
             )
             entry.warnings += [
                 _partial_fallback(name, Counter(ops), sum(counts.values()))

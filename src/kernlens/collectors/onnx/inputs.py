@@ -69,10 +69,36 @@ def prepare(
         tensors[one.name] = values
     listed = ", ".join(f"{name} {sizing.text_of(shape)}" for name, shape in shapes.items())
     origins = [f"{', '.join(given)} from {file.name}"] if file else []
-    origins += [f"seed {seed}"] * (len(given) < len(inputs))
+    if len(given) < len(inputs):
+        origins.append(f"seed {seed}")
     flags = [f"--shape={name}={'x'.join(map(str, shape))}" for name, shape in shapes.items()]
     flags += [f"--seed={seed}", *([f"--inputs={file}"] if file else [])]
     return Feed(tensors, f"{listed} ({'; '.join(origins)})" if inputs else "none", flags, warnings)
+
+
+def shared(feed: Feed, inputs: Sequence[Input]) -> Feed | None:
+    """Return the same values for another model, by name or else by place, if they fit."""
+    names = [one.name for one in inputs]
+    given = feed.tensors
+    if not given.keys() >= set(names):
+        if len(names) != len(given) or given.keys() & names:
+            return None
+        given = dict(zip(names, given.values(), strict=True))
+    tensors = {}
+    for one in inputs:
+        tensor = given[one.name]
+        dims = tensor.shape if one.dims is None else one.dims
+        if one.type not in _TYPES or len(dims) != tensor.ndim:
+            return None
+        if any(
+            isinstance(dim, int) and dim != n for dim, n in zip(dims, tensor.shape, strict=True)
+        ):
+            return None
+        try:
+            tensors[one.name] = _converted(tensor, one, Path())
+        except KernlensError:
+            return None
+    return feed._replace(tensors=tensors)
 
 
 def _made_up(one: Input, shape: Shape, seed: int) -> Tensor | None:

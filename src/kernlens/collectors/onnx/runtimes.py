@@ -10,6 +10,12 @@ from kernlens.collectors.base import ToolCheck
 from kernlens.errors import KernlensError
 from kernlens.process import Command, Outcome
 
+LEVELS = {
+    "off": "ORT_DISABLE_ALL",
+    "basic": "ORT_ENABLE_BASIC",
+    "extended": "ORT_ENABLE_EXTENDED",
+    "all": "ORT_ENABLE_ALL",
+}
 _NEEDS = {
     "ort": ("onnx", ("onnxruntime", "onnx")),
     "ggml": ("ggml", ("onnxruntime_ggml", "onnxruntime", "onnx")),
@@ -38,7 +44,7 @@ def require(runtime: str) -> None:
 
 def last_words(outcome: Outcome, runtime: str = "ort") -> str:
     """ONNX Runtime colours its log even in a pipe."""
-    text = outcome.describe("ONNX Runtime" + " with ggml" * (runtime == "ggml"))
+    text = outcome.describe("ONNX Runtime with ggml" if runtime == "ggml" else "ONNX Runtime")
     return re.sub(r"\x1b\[[0-9;]*m", "", text)
 
 

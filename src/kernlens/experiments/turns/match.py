@@ -1,0 +1,140 @@
+"""One launch of each of several programs, which take turns at the same steps."""
+
+import itertools
+import math
+import random
+import statistics
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from typing import Self
+
+from kernlens.analysis.significance import balanced_order
+from kernlens.errors import KernlensError
+from kernlens.experiments.arms import Arm
+from kernlens.experiments.turns.player import Limit, Player
+from kernlens.experiments.turns.timings import Paired, pair
+
+_TURN_MS = 150
+# A turn's first steps refill the caches and wake the threads. In a long step that is nothing.
+_SETTLING_MS = 15
+_LONG_STEP_MS = 200
+_PATIENCE = 20
+_TURN_SECONDS = 60
+_OPENING_SECONDS = 300
+
+
+@dataclass(frozen=True)
+class Rules:
+    opening: int = 5
+    """The steps that each program runs alone, to warm up and to be traced."""
+    trace: bool = True
+    timeout: float | None = None
+    """The longest that a start or a turn may take. By default it follows the other side's."""
+    deadline: float = math.inf
+    """By `time.monotonic()`: when a program that is still held up is ended."""
+
+
+class Match:
+    """The first arm is the baseline. With `on_failure`, the others may fail without ending it."""
+
+    def __init__(
+        self,
+        arms: Sequence[Arm],
+        rules: Rules,
+        on_failure: Callable[[int, KernlensError], None] | None = None,
+    ) -> None:
+        self.players = [Player(arm) for arm in arms]
+        self.turns = 0
+        self._rules, self._on_failure = rules, on_failure
+        self._orders = itertools.cycle(balanced_order(len(arms), 2 * len(arms)))
+        self._random = random.Random()
+        self._longest_turn = 0.0
+        self._cpu: int | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        with ExitStack() as stack:
+            for player in self.players:
+                stack.callback(player.close)
+
+    def open(self, side: int) -> bool:
+        """Start one program, and say whether it has steps left.
+
+        They start one after the other, since both may write the same file as they set up.
+        """
+        longest = max(player.opening_seconds for player in self.players)
+        usual = max(_OPENING_SECONDS, _PATIENCE * longest) if longest else math.inf
+        with self._guarded(side) as player:
+            player.open(self._rules.opening, self._rules.trace, self._limit(usual))
+        return self.players[side].playing
+
+    @property
+    def can_go_on(self) -> bool:
+        return self.players[0].playing and any(player.playing for player in self.players[1:])
+
+    @property
+    def waiting_share(self) -> float:
+        """The part of the baseline's steps in which it waited for a core."""
+        steps = self.players[0].timings.values()
+        whole = sum(step.wall_ms for step in steps)
+        return 1 - sum(step.own_ms or step.wall_ms for step in steps) / whole if whole else 0
+
+    def turn(self, most: int | None = None) -> None:
+        """Give each program a turn, with at most `most` measured steps."""
+        playing = [side for side in next(self._orders) if self.players[side].playing]
+        start = max(self._rules.opening, *(self.players[side].following for side in playing))
+        step_ms = max(statistics.median(self._step_ms(side) for side in playing), 0.01)
+        settling = 0 if step_ms > _LONG_STEP_MS else math.ceil(_SETTLING_MS / step_ms)
+        # Turns of one length could leave out the very step that stalls, every time.
+        length = max(round(_TURN_MS / step_ms * self._random.uniform(0.7, 1.4)), 1)
+        # The program may have few steps, so turns grow with the number that it has shown.
+        settling = min(settling, max(start // 8, 1))
+        length = min(length, most or length, start)
+        self.turns += 1
+        for side in playing:
+            self._play(side, start + settling, start + settling + length)
+
+    def paired(self, side: int, threads_may_differ: bool = False) -> Paired | None:
+        old, new = self.players[0], self.players[side]
+        alike = old.threads == new.threads and not threads_may_differ
+        return pair(old.timings, new.timings, alike)
+
+    def end(self, side: int) -> None:
+        with self._guarded(side) as player:
+            player.end(Limit(_OPENING_SECONDS))
+
+    def _step_ms(self, side: int) -> float:
+        player = self.players[side]
+        recent = itertools.islice(reversed(player.timings.values()), 20)
+        return statistics.median([t.own_ms or t.wall_ms for t in recent] or [player.last_ms])
+
+    def _play(self, side: int, first: int, until: int) -> None:
+        limit = self._limit(max(_TURN_SECONDS, _PATIENCE * self._longest_turn))
+        started = time.monotonic()
+        with self._guarded(side) as player:
+            cpu = None if player.cpu is None else self._cpu
+            player.play(first, until, self.turns, cpu, limit)
+            self._cpu = player.cpu
+            self._longest_turn = max(self._longest_turn, time.monotonic() - started)
+
+    def _limit(self, usual: float) -> Limit:
+        slowest_step = max(player.last_ms for player in self.players) / 1000
+        seconds = self._rules.timeout or max(usual, _PATIENCE * slowest_step)
+        left = max(self._rules.deadline - time.monotonic(), 1)
+        if left < seconds:
+            return Limit(left, "That used up --max-time. If it is only slow, allow more time.")
+        return Limit(seconds, "If it is only slow, pass a longer --timeout.")
+
+    @contextmanager
+    def _guarded(self, side: int) -> Iterator[Player]:
+        try:
+            yield self.players[side]
+        except KernlensError as error:
+            if not side or self._on_failure is None:
+                raise
+            self.players[side].close()
+            self._on_failure(side, error)

@@ -1,0 +1,159 @@
+"""A round by turns: a fresh pair of launches, which gives one observation of their ratio."""
+
+import math
+import os
+import statistics
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+import msgspec
+
+from kernlens.errors import KernlensError
+from kernlens.experiments.arms import Arm
+from kernlens.experiments.turns.match import Match, Rules
+from kernlens.experiments.turns.timings import Paired
+from kernlens.model.profile import Profile
+from kernlens.readers import turns
+from kernlens.units import amount, counted
+
+_FEWEST_TURNS = 4
+_LEAST_SECONDS = 3.0
+_OPENING = (3, 11)
+_OPENING_MS = 600
+_ROUNDS_IN_MAX_TIME = 10
+_BUSY = 0.05
+
+
+class NoTurns(Exception):
+    """The programs can't take turns. The message says why, as a clause."""
+
+    def __init__(self, why: str, cause: KernlensError | None = None) -> None:
+        super().__init__(why)
+        self.cause = cause
+
+
+@dataclass
+class Pairs:
+    arms: Sequence[Arm]
+    steps: int | None = None
+    """How many to measure in each launch. By default, as long as starting takes."""
+    timeout: float | None = None
+    threads_may_differ: bool = False
+    endless: bool = False
+    """The programs repeat one step for ever, so ending them early leaves nothing out."""
+    opening: int = Rules.opening
+    measured: list[Paired] = field(default_factory=list, init=False)
+    opening_seconds: list[list[float]] = field(default_factory=list, init=False)
+    _ran_out: dict[str, int] = field(default_factory=dict, init=False)
+    _ended_early: bool = field(default=False, init=False)
+    _waited: bool = field(default=False, init=False)
+
+    def round(self, order: Sequence[int], max_time: float | None) -> list[Profile]:
+        """Whatever goes wrong, the recordings are left with whole pairs, and a failed launch."""
+        deadline = time.monotonic() + (max_time or math.inf)
+        match = Match(self.arms, Rules(self.opening, True, self.timeout, deadline))
+        before = [len(arm.recorder.entries) for arm in self.arms]
+        try:
+            with match:
+                paired = self._play(match, order, max_time)
+            self._record(paired)
+        except BaseException:
+            for arm, player, count in zip(self.arms, match.players, before, strict=True):
+                if len(arm.recorder.entries) > count and not player.failed:
+                    arm.recorder.discard_last()
+            raise
+        launched = [arm.read_last() for arm in self.arms]
+        self._learn(match, paired)
+        return launched
+
+    def _play(self, match: Match, order: Sequence[int], max_time: float | None) -> Paired:
+        for side in order:
+            if not match.open(side):
+                raise self._too_few(match, side)
+        starting = sum(player.opening_seconds for player in match.players)
+        seconds = min(max(_LEAST_SECONDS, starting), (max_time or math.inf) / _ROUNDS_IN_MAX_TIME)
+        until = time.monotonic() + seconds
+        while match.can_go_on:
+            if self.steps is None:
+                # In twos, so that each side goes first equally often.
+                if (
+                    match.turns >= _FEWEST_TURNS
+                    and not match.turns % 2
+                    and time.monotonic() > until
+                ):
+                    break
+                match.turn()
+            elif (left := max(self.steps, 2) - len(match.players[0].timings)) > 0:
+                match.turn(left)
+            else:
+                break
+        for side in order:
+            match.end(side)
+        if paired := match.paired(1, self.threads_may_differ):
+            return paired
+        raise self._too_few(match, 0 if match.players[0].ran_out else 1)
+
+    def _too_few(self, match: Match, side: int) -> Exception:
+        player = match.players[side]
+        many = "no" if player.stepless else "too few"
+        if self.measured:
+            text = f"It took {many} steps, though its earlier launches took more."
+            return player.arm.failure(KernlensError(text))
+        return NoTurns(f"{player.arm.title} has {many} steps", player.stepless)
+
+    def _record(self, paired: Paired) -> None:
+        pair = os.urandom(8).hex()
+        for arm, times in zip(self.arms, (paired.old, paired.new), strict=True):
+            measured = turns.Measured(
+                pair=pair,
+                count=len(times),
+                warmup=paired.first,
+                mean_ms=statistics.fmean(times),
+                median_ms=statistics.median(times),
+                p95_ms=statistics.quantiles(times, n=20, method="inclusive")[-1],
+                less_waiting=paired.less_waiting,
+            )
+            arm.recorder.entries[-1].details[turns.DETAIL] = msgspec.to_builtins(measured)
+            arm.recorder.save()
+
+    def _learn(self, match: Match, paired: Paired) -> None:
+        self.measured.append(paired)
+        self.opening_seconds.append([player.opening_seconds for player in match.players])
+        self._ended_early |= not any(player.ran_out for player in match.players)
+        self._waited |= match.waiting_share > _BUSY
+        for player in match.players:
+            if player.ran_out:
+                self._ran_out[player.arm.title] = max(player.timings, default=0) + 2
+        # More traced steps give surer layers, if the programs have steps and time to spare.
+        seen = min(max(player.timings, default=0) for player in match.players)
+        affordable = 2 + round(_OPENING_MS / statistics.median(paired.old + paired.new))
+        spare = seen // 3 if self._ran_out else math.inf
+        self.opening = int(max(min(affordable, spare, _OPENING[1]), _OPENING[0]))
+
+    def notes(self) -> Iterator[str]:
+        steps = sum(len(paired.old) for paired in self.measured)
+        text = f"The two sides took turns, for {counted(steps, 'measured step')} each."
+        if self._ended_early and not self.endless:
+            last = max(paired.first + len(paired.old) for paired in self.measured)
+            text += f" Launches were ended early, so this covers about the first {last:,} steps."
+        yield text
+        if len(self._ran_out) == 1 and not self._ended_early:
+            ((title, count),) = self._ran_out.items()
+            yield f"Only steps that both sides ran are compared: {title} ends after about {count}."
+        if self._waited:
+            less = sum(paired.less_waiting for paired in self.measured)
+            if less == len(self.measured):
+                yield "The machine was busy. Time spent waiting for a core is left out."
+            else:
+                yield (
+                    "Threads waited for cores, which may be the program's own doing, so that "
+                    f"time is counted{' in some launches' if less else ''}."
+                )
+        for side, arm in enumerate(self.arms):
+            compiling = statistics.fmean(paired.compiling_ms[side] for paired in self.measured)
+            if compiling > statistics.fmean(p.compiling_ms[1 - side] for p in self.measured):
+                yield (
+                    f"A few steps in which {arm.title} compiled are left out: they took "
+                    f"{amount(compiling)} ms a launch."
+                )
