@@ -43,13 +43,13 @@ def exercise(target: str, data: bytes, folder: Path) -> None:
         (path / "run.json").write_bytes(data)
     else:
         path.write_bytes(data)
-    usual = logs.FAST_PATH_BYTES
-    logs.FAST_PATH_BYTES = 0 if target == "onednn-fast" else usual
+    usual = logs.SCANNED_FROM_BYTES
+    logs.SCANNED_FROM_BYTES = 0 if target == "onednn-fast" else usual
     try:
         with contextlib.suppress(KernlensError):
             use(load([str(path)], "input", Request(detail=Detail.ALL)))
     finally:
-        logs.FAST_PATH_BYTES = usual
+        logs.SCANNED_FROM_BYTES = usual
 
 
 def use(profile) -> None:

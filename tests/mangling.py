@@ -90,3 +90,25 @@ ENCODINGS = {
     "zstd": lambda text: zstd.compress(text.encode()),
     "bzip2": lambda text: bz2.compress(text.encode()),
 }
+
+
+def notebook(text, indent):
+    outputs = [
+        {"data": {"image/png": "iVBOR" * 50}, "output_type": "display_data"},
+        {"name": "stdout", "output_type": "stream", "text": text.splitlines(keepends=True)},
+    ]
+    cell = {"cell_type": "code", "outputs": outputs, "source": ["import os\n", "!./run"]}
+    return json.dumps({"cells": [cell], "nbformat": 4}, indent=indent)
+
+
+WRAPPERS = {
+    "notebook": lambda text: notebook(text, 1),
+    "notebook on one line": lambda text: notebook(text, None),
+    "part of a notebook": each_line(lambda i, line: "      " + json.dumps(line + "\n") + ","),
+    "docker": ONEDNN_CHANGES["docker json"],
+    "grep -n": each_line(lambda i, line: f"{i + 7}:{line}"),
+    "grep -rn": each_line(lambda i, line: f"out/run-2.log:{i + 7}:{line}"),
+    "grep -H": each_line(lambda i, line: f"run.log:{line}"),
+    "grep -n -A": each_line(lambda i, line: f"{i + 7}{':-'[i % 2]}{line}"),
+    "grep -n in a notebook": lambda text: notebook(WRAPPERS["grep -n"](text), 1),
+}

@@ -1,17 +1,13 @@
 import pytest
+from scanning import WAYS, reading
 
 import kernlens
-from kernlens.readers import source
-from kernlens.readers.logs import read as logs
 
 
-@pytest.fixture(params=["line by line", "fast path"])
-def either_path(request, monkeypatch):
-    """Run a test once as a short log is read, and once as a long one is, in many blocks."""
-    if request.param == "fast path":
-        monkeypatch.setattr(logs, "FAST_PATH_BYTES", 0)
-        monkeypatch.setattr(source, "BLOCK_BYTES", 2000)
-        monkeypatch.setattr(source, "HEAD_BYTES", 2000)
+@pytest.fixture(params=WAYS)
+def either_path(request):
+    with reading(request.param):
+        yield
 
 
 @pytest.fixture

@@ -3,6 +3,7 @@
 import codecs
 import contextlib
 import io
+import json
 import os
 import re
 import stat
@@ -15,17 +16,12 @@ from typing import Any, BinaryIO, Self
 from kernlens import limits
 from kernlens.errors import KernlensError
 from kernlens.model.caveats import Caveat
+from kernlens.readers.logs.wrappers import unwrapper
 from kernlens.readers.request import Request
 
 HEAD_BYTES = 1 << 16
 BLOCK_BYTES = 1 << 22
 _PIPE_BYTES = 1 << 20
-_BYTE_ORDER_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
 
 
 class Source:
@@ -37,9 +33,10 @@ class Source:
         """Why the input ended early, if it did."""
         self.compressed = False
         self._request = request
+        self._read_bytes = HEAD_BYTES
         self._file = self._open()
         self.modified_at = os.fstat(self._file.fileno()).st_mtime if path else None
-        self._chunks = self._decoded(self._unpacked(self._raw()))
+        self._chunks = self._unwrapped(self._decoded(self._unpacked(self._raw())))
         try:
             self._start = _take(self._chunks, HEAD_BYTES)
         except BaseException:
@@ -54,37 +51,15 @@ class Source:
     def __exit__(self, *_: object) -> None:
         self._file.close()
 
-    def chunks(self) -> Iterator[bytes]:
+    def chunks(self, size: int | None = None) -> Iterator[bytes]:
         """Yield all the bytes, cut anywhere."""
+        self._read_bytes = size or BLOCK_BYTES
         start, self._start = self._start, b""
-        if start:
-            yield start
-        yield from self._chunks
+        return filter(None, _chain(start, self._chunks))
 
-    def blocks(self) -> Iterator[bytes]:
+    def blocks(self, size: int | None = None) -> Iterator[bytes]:
         """Yield runs of whole lines. Only the last can lack its line end; CRLF is left as it is."""
-        old_mac = b"\r" in self.head and b"\n" not in self.head
-        pending: list[bytes | memoryview] = []
-        size = 0
-        for chunk in _gathered(self.chunks()):
-            if old_mac:
-                chunk = chunk.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-            end = chunk.rfind(b"\n") + 1
-            if size + (chunk.find(b"\n") if end else len(chunk)) > limits.LINE_BYTES:
-                raise KernlensError(
-                    f"{self.name}: it has a line longer than {limits.LINE_BYTES >> 20} MiB, "
-                    "which no profiler writes. Is it the right file?"
-                )
-            if end == len(chunk) and not size:
-                yield chunk
-            elif end:
-                yield b"".join([*pending, memoryview(chunk)[:end]])
-                pending, size = [], 0
-            pending.append(chunk[end:])
-            size += len(chunk) - end
-        # After Ctrl-C the last line is cut at a random place, perhaps inside its time.
-        if size and not self._request.stop.is_set():
-            yield b"".join(pending)
+        return self._whole_lines(self.chunks(size), self.head)
 
     def lines(self) -> Iterator[tuple[int, str]]:
         """Yield each line with its number, without its line end."""
@@ -117,7 +92,7 @@ class Source:
         done = 0
         while not self._request.stop.is_set():
             try:
-                chunk = self._file.read(BLOCK_BYTES + self._rest_of_line(size is not None))
+                chunk = self._file.read(self._read_bytes + self._rest_of_line(size is not None))
             except OSError as error:
                 raise self._unreadable(error) from error
             if not chunk:
@@ -138,7 +113,7 @@ class Source:
         if not seekable:
             return 0
         start = self._file.tell()
-        self._file.seek(start + BLOCK_BYTES)
+        self._file.seek(start + self._read_bytes)
         rest = self._file.read(1024).find(b"\n") + 1
         self._file.seek(start)
         return rest
@@ -156,9 +131,9 @@ class Source:
             size = 0
             try:
                 # read1, unlike read, loses nothing when it meets the end of a cut file.
-                while part := file.read1(BLOCK_BYTES):
+                while part := file.read1(self._read_bytes):
                     parts.append(part)
-                    if (size := size + len(part)) >= BLOCK_BYTES:
+                    if (size := size + len(part)) >= self._read_bytes:
                         yield b"".join(parts)
                         parts, size = [], 0
             except EOFError:
@@ -178,13 +153,47 @@ class Source:
                 yield b"".join(parts)
 
     def _decoded(self, chunks: Iterator[bytes]) -> Iterator[bytes]:
-        start = _take(chunks, 256)
-        if (encoding := _wide_encoding(start)) is None:
-            yield from _chain(start.removeprefix(codecs.BOM_UTF8), chunks)
-            return
-        decoder = codecs.getincrementaldecoder(encoding)(errors="replace")
-        for chunk in _chain(start, chunks):
-            yield decoder.decode(chunk).encode()
+        start = _take(chunks, 4)
+        # A file that was emptied while its writer had it open starts with a hole, which is no text.
+        encoding = json.detect_encoding(start.replace(bytes(4), b""))
+        if encoding == "utf-8":
+            yield from _chain(start, chunks)
+        else:
+            yield from map(
+                str.encode, codecs.iterdecode(_chain(start, chunks), encoding, "replace")
+            )
+
+    def _unwrapped(self, chunks: Iterator[bytes], depth: int = 2) -> Iterator[bytes]:
+        start = _take(chunks, HEAD_BYTES)
+        chunks, head = _chain(start, chunks), start[:HEAD_BYTES]
+        if depth and (unwrap := unwrapper(head)):
+            chunks = self._unwrapped(map(unwrap, self._whole_lines(chunks, head)), depth - 1)
+        yield from chunks
+
+    def _whole_lines(self, chunks: Iterator[bytes], head: bytes) -> Iterator[bytes]:
+        old_mac = b"\r" in head and b"\n" not in head
+        pending: list[bytes | memoryview] = []
+        held = 0
+        # A pipe gives small chunks, so they are joined.
+        while chunk := _take(chunks, self._read_bytes * 3 // 4):
+            if old_mac:
+                chunk = chunk.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+            end = chunk.rfind(b"\n") + 1
+            if held + (chunk.find(b"\n") if end else len(chunk)) > limits.LINE_BYTES:
+                raise KernlensError(
+                    f"{self.name}: it has a line longer than {limits.LINE_BYTES >> 20} MiB, "
+                    "which no profiler writes. Is it the right file?"
+                )
+            if end == len(chunk) and not held:
+                yield chunk
+            elif end:
+                yield b"".join([*pending, memoryview(chunk)[:end]])
+                pending, held = [], 0
+            pending.append(chunk[end:])
+            held += len(chunk) - end
+        # After Ctrl-C the last line is cut at a random place, perhaps inside its time.
+        if held and not self._request.stop.is_set():
+            yield b"".join(pending)
 
 
 class ChunkFile(io.RawIOBase):
@@ -207,12 +216,6 @@ class ChunkFile(io.RawIOBase):
 
 def split_lines(block: bytes) -> list[str]:
     return block.decode(errors="replace").replace("\r\n", "\n").removesuffix("\n").split("\n")
-
-
-def _gathered(chunks: Iterator[bytes]) -> Iterator[bytes]:
-    """Join the small chunks that a pipe gives."""
-    while chunk := _take(chunks, BLOCK_BYTES * 3 // 4):
-        yield chunk
 
 
 def _take(chunks: Iterator[bytes], size: int) -> bytes:
@@ -251,16 +254,4 @@ def _packing(
             from backports import zstd
 
         return "zstd", zstd.open, (zstd.ZstdError,)
-    return None
-
-
-def _wide_encoding(start: bytes) -> str | None:
-    for mark, encoding in _BYTE_ORDER_MARKS:
-        if start.startswith(mark):
-            return encoding
-    # Without a mark, UTF-16 shows as ASCII with every second byte zero.
-    even, odd = start[:256:2], start[1:256:2]
-    for zeros, text, encoding in ((odd, even, "utf-16-le"), (even, odd, "utf-16-be")):
-        if len(zeros) >= 8 and zeros.count(0) > 0.8 * len(zeros) and text.count(0) <= 2:
-            return encoding
     return None

@@ -1,23 +1,19 @@
 """Reads the formats that are lines among a program's other output, all in one pass."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
-from itertools import chain
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from kernlens.errors import KernlensError
 from kernlens.model.profile import Profile
-from kernlens.readers.logs.reader import Lines, LogReader
+from kernlens.readers.logs.reader import Lines, LogReader, Scanned
 from kernlens.readers.request import Request
 from kernlens.readers.source import Source, split_lines
-from kernlens.registry import FORMAT_NAMES, LOG_FORMATS, Format, module
+from kernlens.registry import FORMAT_NAMES, LOG_FORMATS, module
 
-if TYPE_CHECKING:
-    from kernlens.libraries.onednn.log.fast import FastPath
-
-# Below this, reading line by line takes less time than importing the fast path.
-FAST_PATH_BYTES = 1 << 20
+# A block that stays in the processor's cache between being read and being scanned.
+BLOCK_BYTES = 1 << 19
+# A shorter input is likely a paste. Reading all of it line by line shows where it was wrapped.
+SCANNED_FROM_BYTES = 1 << 16
 
 
 class NoRecords(KernlensError):
@@ -38,13 +34,9 @@ class _Part(NamedTuple):
 
 def read_log(source: Source, request: Request) -> Profile:
     log = _Log(source.name, request)
-    blocks = source.blocks()
-    first = next(blocks, b"")
-    parts = _parts(chain([first], blocks), request.delimiter)
-    if len(first) >= FAST_PATH_BYTES and request.format in (None, "onednn"):
-        log.read_fast(parts)
-    else:
-        log.read(parts)
+    scans = len(source.head) >= SCANNED_FROM_BYTES
+    for part in _parts(source.blocks(BLOCK_BYTES), request.delimiter):
+        log.read(part, scans=scans)
     profiles = log.finish()
     if log.warm_up_had_records is None and request.delimiter is not None and profiles:
         raise KernlensError(
@@ -77,64 +69,60 @@ class _Log:
         """None until the delimiter is seen."""
         self._name, self._request = name, request
         self._formats = [entry for entry in LOG_FORMATS if request.format in (None, entry.name)]
-        self._fast: FastPath | None = None
+        self._unfinished = b""
 
-    def read(self, parts: Iterable[_Part]) -> None:
-        for part in parts:
-            self._take_block(part.block)
-            self._end(part)
-
-    def read_fast(self, parts: Iterable[_Part]) -> None:
-        from kernlens.libraries.onednn.log import fast as onednn_fast
-        from kernlens.libraries.onednn.log import reader as onednn_log
-        from kernlens.readers.parallel import ordered_map
-
-        reader = self.readers["onednn"] = onednn_log.Reader(self._name, self._request)
-        fast = self._fast = onednn_fast.FastPath(reader)
-        for part, scan in ordered_map(lambda part: (part, fast.scan(part.block)), parts):
-            if scan is None:
-                self._take_block(part.block)
-                fast.flush()
-            else:
-                self._take_others(fast.take(part.block, scan, self.line_count + 1))
-                self.line_count += len(scan.lengths)
-            self._end(part)
+    def read(self, part: _Part, *, scans: bool) -> None:
+        block, first_line = part.block, self.line_count + 1
+        scanned = self._scan(block, first_line) if scans else None
+        if scanned is None:
+            if readers := self._interested(block):
+                _feed(readers, list(enumerate(split_lines(block), first_line)))
+            self.line_count += block.count(b"\n") + (not block.endswith(b"\n"))
+        else:
+            readers = self._interested(b"".join(line + b"\n" for _, line in scanned.others))
+            _feed(readers, [(n, line.decode(errors="replace")) for n, line in scanned.others])
+            self.line_count += scanned.line_count
+        self._unfinished = block[block.rfind(b"\n") + 1 :]
+        if part.ends_warm_up:
+            self._end_warm_up()
 
     def finish(self) -> list[Profile]:
+        """Return the profiles in the registry's order, but those with no execution last."""
         self._flush()
-        found = (self.readers[f.name].finish() for f in self._formats if f.name in self.readers)
-        return sorted(filter(None, found), key=lambda profile: not profile.calls)
+        readers = [self.readers[row.name] for row in self._formats if row.name in self.readers]
+        for reader in readers if self._unfinished else ():
+            reader.ends_unfinished(self.line_count, self._unfinished.decode(errors="replace"))
+        found = [profile for reader in readers if (profile := reader.finish())]
+        found = [part for main in found for part in (main, *main.companions)]
+        asked = self._request.format
+        for profile in found:
+            profile.companions = []
+        return sorted(found, key=lambda part: (part.format != asked, not part.calls))
 
-    def _take_block(self, block: bytes) -> None:
-        if readers := self._interested(block, self._formats):
-            lines = list(enumerate(split_lines(block), self.line_count + 1))
-            _feed(readers, lines)
-        self.line_count += block.count(b"\n") + (not block.endswith(b"\n"))
+    def _scan(self, block: bytes, first_line: int) -> Scanned | None:
+        # Searching a whole block for every format's hints would take longer than scanning it.
+        for reader in list(self.readers.values()) or self._interested(block):
+            if scanned := reader.scan(block, first_line):
+                return scanned
+        return None
 
-    def _take_others(self, lines: list[tuple[int, bytes]]) -> None:
-        text = b"\n".join(line for _, line in lines)
-        if readers := self._interested(text, self._formats[1:]):
-            _feed(readers, [(number, line.decode(errors="replace")) for number, line in lines])
-
-    def _interested(self, text: bytes, formats: list[Format]) -> list[LogReader]:
+    def _interested(self, text: bytes) -> list[LogReader]:
         readers = []
-        for entry in formats:
-            reader = self.readers.get(entry.name)
-            if (reader and reader.waiting) or any(hint in text for hint in entry.hints):
-                reader = reader or module(entry.reader).Reader(self._name, self._request)
-                readers.append(self.readers.setdefault(entry.name, reader))
+        for row in self._formats:
+            reader = self.readers.get(row.name)
+            hinted = row.name == self._request.format or any(hint in text for hint in row.hints)
+            if hinted or (reader and reader.waiting):
+                reader = reader or module(row.reader).Reader(self._name, self._request)
+                readers.append(self.readers.setdefault(row.name, reader))
         return readers
 
-    def _end(self, part: _Part) -> None:
-        if not part.ends_warm_up:
-            return
+    def _end_warm_up(self) -> None:
         self._flush()
         self.warm_up_had_records = any(r.builder.has_records for r in self.readers.values())
-        self.line_count -= not part.block.endswith(b"\n")  # the next part goes on with this line
+        self.line_count -= bool(self._unfinished)  # the next part goes on with this line
+        self._unfinished = b""
         for reader in self.readers.values():
             reader.restart()
-        if self._fast:
-            self._fast.restart()
 
     def _flush(self) -> None:
         for reader in self.readers.values():
@@ -159,6 +147,13 @@ def _why_nothing(source: Source, request: Request, log: _Log) -> KernlensError:
                 f"{source.name}: none of its {name} records is whole. The first, on line "
                 f"{losses[0].line}: {losses[0].reason}. Use the original log, not an excerpt."
             )
+    for name, reader in log.readers.items():
+        if line := reader.builder.first_not_understood:
+            return NoRecords(
+                source.name,
+                f"line {line} has the {name} marker, but neither it nor any other line is a "
+                "record that kernlens understands. Is it from a newer release, or edited?",
+            )
     return NoRecords(source.name, _what_it_is(source, request, log))
 
 
@@ -169,10 +164,8 @@ def _what_it_is(source: Source, request: Request, log: _Log) -> str:
         return f"it is empty{cut}. {advice}"
     if source.head.startswith(b"PK\x03\x04"):
         return "it is a zip archive. Unpack it, and name the log inside."
-    if (
-        b"\0" in source.head
-        or source.head.decode(errors="replace").count("\ufffd") > len(source.head) / 10
-    ):
+    text = "".join(source.head.decode(errors="replace").replace("\ufffd", "\1").split())
+    if "\0" in text or sum(not letter.isprintable() for letter in text) > len(text) / 10:
         return "it is binary data, not a log or a profile in a format that kernlens reads."
     lines = (
         "its one line is not" if log.line_count == 1 else f"none of its {log.line_count:,} lines is"
@@ -181,7 +174,7 @@ def _what_it_is(source: Source, request: Request, log: _Log) -> str:
         return f"{lines} a record of the format {request.format}{cut}. Try without --from."
     if request.format or b"_verbose," in source.head:
         return f"{lines} a oneDNN execution{cut}. {advice}"
-    others = ", ".join(FORMAT_NAMES[1:])
+    others = ", ".join(name for name in FORMAT_NAMES if name != "onednn")
     return (
         f"{lines} a oneDNN execution, and it is in no other known format ({others}){cut}. {advice}"
     )

@@ -2,15 +2,21 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import ClassVar, Generic, TypeAlias, TypeVar
+from typing import ClassVar, Generic, NamedTuple, TypeAlias, TypeVar
 
 from kernlens.model.profile import Profile
 from kernlens.readers.logs.builder import ProfileBuilder
-from kernlens.readers.logs.records import Assembler, Grammar, Stump
+from kernlens.readers.logs.records import Assembler, DamagedRecord, Grammar
 from kernlens.readers.request import Request
 
 T = TypeVar("T")
 Lines: TypeAlias = Sequence[tuple[int, str]]
+
+
+class Scanned(NamedTuple):
+    others: list[tuple[int, bytes]]
+    """The lines that are still to be read, with their numbers."""
+    line_count: int
 
 
 class LogReader(ABC):
@@ -29,6 +35,14 @@ class LogReader(ABC):
     @abstractmethod
     def feed(self, lines: Lines, *, final: bool = False) -> None: ...
 
+    def scan(self, block: bytes, first_line: int) -> Scanned | None:
+        """Book a block's undamaged records in bulk, if the format has a way to."""
+        return None
+
+    def ends_unfinished(self, number: int, text: str) -> None:
+        """Is told, after the last batch, of a last line that has no line end."""
+        return
+
     def restart(self) -> None:
         self.builder.restart()
 
@@ -46,8 +60,8 @@ class RecordReader(LogReader, Generic[T]):
     @abstractmethod
     def take(self, number: int, record: T) -> None: ...
 
-    def take_stump(self, number: int, stump: Stump) -> None:
-        self.builder.lose(number, stump.reason)
+    def take_damaged(self, number: int, damaged: DamagedRecord) -> None:
+        self.builder.lose(number, damaged.reason)
 
     @property
     def waiting(self) -> bool:
@@ -55,17 +69,18 @@ class RecordReader(LogReader, Generic[T]):
 
     def feed(self, lines: Lines, *, final: bool = False) -> None:
         for number, record in self.assembler.feed(lines, final=final):
-            if isinstance(record, Stump):
-                self.take_stump(number, record)
+            if isinstance(record, DamagedRecord):
+                self.take_damaged(number, record)
             else:
                 self.take(number, record)
 
     def finish(self) -> Profile | None:
         if doubts := self.assembler.doubts:
-            more = f" (and {len(doubts) - 1:,} more)" * (len(doubts) > 1)
             self.builder.warn_once(
                 "wrapped",
-                f"line {doubts[0]}{more} seems wrapped inside its last number, so the digits on "
-                "the next line were joined to it.",
+                "line {line}{more} seems wrapped inside its last number, so the digits on the next "
+                "line were joined to it.",
+                line=doubts[0],
+                more=f" (and {len(doubts) - 1:,} more)" if doubts[1:] else "",
             )
         return super().finish()

@@ -42,10 +42,10 @@ class Grammar(Generic[T]):
     goes_on: Callable[[T, str, Fit], bool] = lambda record, line, fit: False
     """Whether the next line is more of a record that looks whole, such as more of its time."""
     ends_in_a_number: bool = False
-    """Then any number that the program prints could pass for the end of a stump."""
+    """Then any number that the program prints could pass for the end of a damaged record."""
 
 
-class Stump(NamedTuple):
+class DamagedRecord(NamedTuple):
     """A record that begins but can't be recovered."""
 
     text: str
@@ -63,7 +63,9 @@ class _Piece(NamedTuple):
 
 
 @dataclass(slots=True)
-class _Entry:
+class _Candidate:
+    """Text that starts at a marker, with the lines that may be more of it."""
+
     number: int
     prefix: str
     first: _Piece
@@ -86,7 +88,7 @@ class Assembler(Generic[T]):
         self.doubts: list[int] = []
         """Lines joined to the next with no other sign of wrapping."""
         self._grammar = grammar
-        self._open: _Entry | None = None
+        self._open: _Candidate | None = None
         self._last = (0, "")
 
     @property
@@ -95,19 +97,21 @@ class Assembler(Generic[T]):
 
     def feed(
         self, lines: Iterable[tuple[int, str]], *, final: bool = False
-    ) -> Iterator[tuple[int, T | Stump]]:
+    ) -> Iterator[tuple[int, T | DamagedRecord]]:
         """Yield records with their line numbers. The last waits for the next batch, or `final`."""
-        entries = list(self._entries(lines))
+        candidates = list(self._candidates(lines))
         if final and self._open:
-            entries.append(self._open)
+            candidates.append(self._open)
             self._open = None
         # All breaks inside records are found first: they give the width to judge the others by.
-        for entry, (record, text, used) in [(entry, self._whole(entry)) for entry in entries]:
-            if entry.followers and not isinstance(record, Stump):
-                record = self._extended(entry, record, text, used)
-            yield entry.number, record
+        for candidate, (record, text, used) in [
+            (candidate, self._whole(candidate)) for candidate in candidates
+        ]:
+            if candidate.followers and not isinstance(record, DamagedRecord):
+                record = self._extended(candidate, record, text, used)
+            yield candidate.number, record
 
-    def _entries(self, lines: Iterable[tuple[int, str]]) -> Iterator[_Entry]:
+    def _candidates(self, lines: Iterable[tuple[int, str]]) -> Iterator[_Candidate]:
         for number, raw in lines:
             line = clean(raw)
             raw_width = len(raw.rstrip("\r"))
@@ -120,7 +124,7 @@ class Assembler(Generic[T]):
                 yield self._open
                 self._open = None
             if cut:
-                self._open = _Entry(number - 1, line[: len(line) - len(line.lstrip("> "))], cut)
+                self._open = _Candidate(number - 1, line[: len(line) - len(line.lstrip("> "))], cut)
             if self._open and before:
                 self._open.followers.append(_Piece(before, len(line), raw_width))
             if starts:
@@ -129,7 +133,7 @@ class Assembler(Generic[T]):
                 if self._open:
                     yield self._open
                 text = _OTHER_OUTPUT.split(line[start:end], 1)[0]
-                self._open = _Entry(number, before, _Piece(text, len(line), raw_width))
+                self._open = _Candidate(number, before, _Piece(text, len(line), raw_width))
 
     def _cut_marker(self, previous: str, line: str) -> _Piece | None:
         """Return the start of a record whose very marker is broken over two lines."""
@@ -142,14 +146,14 @@ class Assembler(Generic[T]):
                 return _Piece(text, len(previous), len(previous))
         return None
 
-    def _whole(self, entry: _Entry) -> tuple[T | Stump, str, int]:
+    def _whole(self, candidate: _Candidate) -> tuple[T | DamagedRecord, str, int]:
         """Return the record, its text, and how many pieces it takes."""
         try:
-            return self._grammar.parse(entry.first.text), entry.first.text, 1
+            return self._grammar.parse(candidate.first.text), candidate.first.text, 1
         except ValueError as error:
             reason = str(error)
-        pieces = entry.pieces()
-        stump = Stump(entry.first.text, reason, pieces[1].text if pieces[1:] else "")
+        pieces = candidate.pieces()
+        damaged = DamagedRecord(candidate.first.text, reason, pieces[1].text if pieces[1:] else "")
         for used in range(2, len(pieces) + 1):
             if sum(len(piece.text) for piece in pieces[:used]) > _LONGEST_RECORD:
                 break
@@ -159,10 +163,10 @@ class Assembler(Generic[T]):
                 except ValueError:
                     continue
                 if self._borrows_a_number(pieces[used - 2], pieces[used - 1]):
-                    return stump, stump.text, 1
+                    return damaged, damaged.text, 1
                 self.widths.update(piece.width for piece in pieces[: used - 1])
                 return record, text, used
-        return stump, stump.text, 1
+        return damaged, damaged.text, 1
 
     def _borrows_a_number(self, left: _Piece, right: _Piece) -> bool:
         """Whether a record that lost its time would take a number that the program printed."""
@@ -179,25 +183,25 @@ class Assembler(Generic[T]):
         by_sense = by_width = texts[0]
         for index, text in enumerate(texts[1:], 1):
             space = self._grammar.space_between(by_sense, "".join(texts[index:]))
-            by_sense += " " * space + text
-            by_width += " " * (space or pieces[index - 1].width == self.widest - 1) + text
+            by_sense += f" {text}" if space else text
+            by_width += f" {text}" if space or pieces[index - 1].width == self.widest - 1 else text
         return dict.fromkeys([by_width, by_sense, " ".join(text.strip() for text in texts)])
 
-    def _extended(self, entry: _Entry, record: T, text: str, used: int) -> T:
-        pieces = entry.pieces()
+    def _extended(self, candidate: _Candidate, record: T, text: str, used: int) -> T:
+        pieces = candidate.pieces()
         for left, right in zip(pieces[used - 1 :], pieces[used:], strict=False):
             digits = NUMBER_TAIL.fullmatch(right.text.strip())
             # A line is one short of full if the space at its end was trimmed.
             fit = Fit.FULL if not digits and left.width + 1 in self.widths else self._fit(left)
             if not self._grammar.goes_on(record, right.text, fit):
                 break
-            text += " " * (left.width < self.widest and not digits) + right.text
+            text += f" {right.text}" if left.width < self.widest and not digits else right.text
             try:
                 record = self._grammar.parse(text)
             except ValueError:
                 continue
             if fit is Fit.LONGEST and digits:
-                self.doubts.append(entry.number)
+                self.doubts.append(candidate.number)
         return record
 
     def _fit(self, piece: _Piece) -> Fit:
@@ -207,9 +211,9 @@ class Assembler(Generic[T]):
         return Fit.LONGEST if longest else Fit.SHORT
 
 
-def _drop_end(entry: _Entry, text: str) -> None:
-    if entry.followers:
-        last = entry.followers[-1]
-        entry.followers[-1] = last._replace(text=last.text.removesuffix(text))
+def _drop_end(candidate: _Candidate, text: str) -> None:
+    if candidate.followers:
+        last = candidate.followers[-1]
+        candidate.followers[-1] = last._replace(text=last.text.removesuffix(text))
     else:
-        entry.first = entry.first._replace(text=entry.first.text.removesuffix(text))
+        candidate.first = candidate.first._replace(text=candidate.first.text.removesuffix(text))

@@ -88,5 +88,5 @@ class Prefix:
 def _like(example: str) -> re.Pattern[str]:
     """Match the example with other numbers in it, other padding, and other quote marks."""
     words = [re.escape(word).replace("0", r"\d+") for word in example.split()]
-    end = r"(?:\s|$)" * example[-1].isspace()
+    end = r"(?:\s|$)" if example[-1].isspace() else ""
     return re.compile(r"[\s>]*" + r"\s+".join(words) + end + r"(?:>\s?)*")

@@ -60,7 +60,7 @@ def _longest_row(
         if left.width + len(word) < room or len(text) > _LONGEST_ROW:
             break  # the word would have fitted, so the line was not wrapped
         # A line cut at a column is full. A shorter one was broken at a space, now lost.
-        text += " " * (left.width < width) + right.text
+        text += f" {right.text}" if left.width < width else right.text
         longer = find(text[:_LONGEST_ROW])
         if longer is None or (row and longer.end() <= row.end()):
             continue

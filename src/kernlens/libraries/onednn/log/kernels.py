@@ -2,9 +2,12 @@
 
 import functools
 import re
+from operator import attrgetter
+from typing import Any, NamedTuple
 
 from kernlens.libraries.onednn.problem import PrimitiveProblem
 from kernlens.libraries.onednn.verbose import Primitive
+from kernlens.libraries.onednn.verbose.line import Line, parse_line
 from kernlens.model.sites import Kernel, Role
 from kernlens.readers.logs.implementations import is_reference
 
@@ -14,6 +17,12 @@ _LOGICAL_TENSOR = re.compile(r"\b(in|out)\d+_(\w+):\d+:\w+:\w+:([\dx*-]*)")
 def kernel_key(body: str) -> str:
     # 2.3 to 3.4 end the attributes in a space, which does not survive being wrapped there.
     return body.replace(" ,", ",")
+
+
+def kernel_of(line: Line) -> Kernel:
+    if line.primitive is None:
+        return _partition_kernel(kernel_key(line.body), line.text)
+    return primitive_kernel(kernel_key(line.body), line.primitive, line.text)
 
 
 def primitive_kernel(key: str, primitive: Primitive, line: str) -> Kernel:
@@ -42,17 +51,99 @@ def _work(primitive: Primitive) -> tuple[float | None, float | None]:
     return primitive.flops, primitive.bytes_moved
 
 
-def partition_kernel(body: str, line: str) -> Kernel:
+def _partition_kernel(body: str, line: str) -> Kernel:
     engine, _, kind, op_names, rest = body.split(",", 4)
-    *impl, backend = rest.rpartition(",fpm:")[2].split(",")[1:]
+    ending = rest.rpartition(",fpm:")[2].split(",")[1:]
+    *impl, backend = [field for field in ending if not field.startswith("scratchpad:")] or [""]
     tensors = _LOGICAL_TENSOR.findall(rest)
     return Kernel(
         body,
         op=kind or "partition",
         shape=":".join(dims for role, _, dims in tensors if role == "in") or None,
-        impl=impl[0] if impl else backend,
+        impl=impl[0] if impl else backend or None,
         device=engine,
         dtype=":".join(dict.fromkeys(dtype for _, dtype, _ in tensors)) or None,
         node=op_names or None,
         line=line,
     )
+
+
+class Pattern(NamedTuple):
+    """What the lines that differ only in their sizes have in common."""
+
+    example: Kernel
+    opening: str
+    head: str
+    """From the timestamp to the problem."""
+    key_head: str
+    is_spelled: bool
+    """Whether the shape is the problem as it is printed."""
+
+
+def _shared(name: str) -> Any:
+    return property(attrgetter(f"_pattern.example.{name}"))
+
+
+def _parsed(name: str) -> Any:
+    return property(attrgetter(f"_whole.{name}"))
+
+
+class ResizedKernel(Kernel):
+    """Another kernel with other sizes. What follows from those is worked out when asked for.
+
+    Dynamic shapes give a log 200,000 kernels, and most are only ever added up.
+    """
+
+    __slots__ = ("_kept", "_pattern", "_stamp", "_time")
+    _pattern: Pattern
+    _stamp: str
+    _time: str
+    _kept: Kernel | None
+
+    op, prop_kind, impl, device = map(_shared, ("op", "prop_kind", "impl", "device"))
+    dtype, layout, fusion, node = map(_shared, ("dtype", "layout", "fusion", "node"))
+    role, is_reference = map(_shared, ("role", "is_reference"))
+    flops, bytes_moved, problem = map(_parsed, ("flops", "bytes_moved", "problem"))
+
+    def __new__(cls, **fields: Any) -> Any:
+        """`dataclasses.replace` calls this, and gets an ordinary kernel."""
+        return Kernel(**fields)
+
+    @classmethod
+    def of(cls, pattern: Pattern, problem: str, stamp: str, time: str) -> "ResizedKernel":
+        self = object.__new__(cls)
+        assign = object.__setattr__
+        assign(self, "key", pattern.key_head + problem)
+        assign(self, "_pattern", pattern)
+        assign(self, "_stamp", stamp)
+        assign(self, "_time", time)
+        assign(self, "_kept", None)
+        return self
+
+    @property
+    def shape(self) -> str | None:
+        return self._problem_text if self._pattern.is_spelled else self._whole.shape
+
+    @property
+    def line(self) -> str:
+        opening, head = self._pattern.opening, self._pattern.head
+        return f"{opening}{self._stamp}{head}{self._problem_text},{self._time}"
+
+    @property
+    def _problem_text(self) -> str:
+        return self.key[len(self._pattern.key_head) :]
+
+    @property
+    def _whole(self) -> Kernel:
+        kept = self._kept or kernel_of(parse_line(self.line))
+        object.__setattr__(self, "_kept", kept)
+        return kept
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Kernel) and self.key == other.key
+
+    def __hash__(self) -> int:
+        return hash((self.key,))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self.of, (self._pattern, self._problem_text, self._stamp, self._time)

@@ -1,17 +1,25 @@
 """oneDNN's verbose log, from MKL-DNN 0.13 on. It times each call, and nothing between them."""
 
 import re
+from collections import deque
 from collections.abc import Callable
 
-from kernlens.libraries.onednn.log.kernels import kernel_key, partition_kernel, primitive_kernel
+from kernlens.libraries.onednn.log import keys
+from kernlens.libraries.onednn.log.kernels import kernel_key, kernel_of
 from kernlens.libraries.onednn.verbose import MalformedLine
-from kernlens.libraries.onednn.verbose.line import MARKER, Line, is_timed, kind_of_stump, parse_line
+from kernlens.libraries.onednn.verbose.line import (
+    MARKER,
+    MARKERS,
+    Line,
+    is_timed,
+    kind_of_damaged,
+    parse_line,
+)
 from kernlens.libraries.onednn.verbose.wrapping import space_between
 from kernlens.model.profile import Dispatch, Profile
-from kernlens.model.sites import Kernel
 from kernlens.readers.logs.builder import Account
-from kernlens.readers.logs.reader import Lines, RecordReader
-from kernlens.readers.logs.records import NUMBER_TAIL, Fit, Grammar, Stump
+from kernlens.readers.logs.reader import Lines, RecordReader, Scanned
+from kernlens.readers.logs.records import NUMBER_TAIL, DamagedRecord, Fit, Grammar
 from kernlens.readers.logs.repair import with_commas
 from kernlens.readers.request import Request
 
@@ -26,7 +34,17 @@ _TEMPLATE = re.compile(
     r"(?:prim_)?template:(?:timestamp,)?operation,(engine,primitive,(?:\w+,)*exec_time(?:,\w+)*)"
 )
 _SOURCE_LINE = re.compile(r"(.*),[^,]*\.\w+:\d+")
+# Messages, and calls that lie inside another line's time. ACL's notes start with their engine.
+_HOLDS_NO_TIME = re.compile(
+    r"info|error|warn|debuginfo|[cg]pu|ocl|sycl|ze|jit_perf|backend|create_nested(?::\w*)?"
+    r"|\w+:(?:check|dispatch|debug|start|external)"
+)
+# Prose about the log has a space after the marker.
+_FIELDS = re.compile(rf"{MARKER.pattern}\S")
+_LAST_WORD = re.compile(r"^[a-z_]+$|[a-z_]{4,}$")
+_LONGEST_MARKER = max(map(len, MARKERS))
 _MOST_DISPATCHES = 5000
+_RECENT_CALLS = 5
 # %g prints six digits, less trailing zeros.
 _MOST_DIGITS, _LIKELY_DIGITS = 6, 5
 
@@ -40,41 +58,74 @@ class Reader(RecordReader[Line]):
         self._headers = 0
         self._dispatches: dict[Dispatch, None] = {}
         self._lost_partitions: list[tuple[int, str]] = []
+        self._classifiers: dict[bytes, keys.KeyClassifier] = {}
+        self._last_calls: deque[tuple[int, str]] = deque(maxlen=_RECENT_CALLS)
 
-    def slot(self, number: int, line: Line) -> int:
-        key = kernel_key(line.body)
-
-        def describe() -> Kernel:
-            if line.primitive is None:
-                return partition_kernel(key, line.text)
-            return primitive_kernel(key, line.primitive, line.text)
-
-        return self.builder.slot(number, _account(line), key, describe)
+    def scan(self, block: bytes, first_line: int) -> Scanned | None:
+        found = keys.OPENING.search(block, len(block) // 2) or keys.OPENING.search(block)
+        if found is None:
+            return None
+        if (classifier := self._classifiers.get(opening := found[0])) is None:
+            classifier = keys.KeyClassifier(opening, self.builder, _account)
+            self._classifiers[opening] = classifier
+        others, count, widest, calls = self.builder.scanner.scan(
+            block, first_line, opening, keys.HINT, classifier.slot
+        )
+        self.builder.keep_scanned(calls)
+        self.assembler.widest = max(self.assembler.widest, widest)
+        return Scanned(others, count)
 
     def feed(self, lines: Lines, *, final: bool = False) -> None:
         super().feed([(number, with_commas(line)) for number, line in lines], final=final)
 
     def take(self, number: int, record: Line) -> None:
         if record.time_ms is not None:
-            slot = self.slot(number, record)
-            self.builder.tally.add(number, slot, record.time_ms, record.start_ms)
+            key = kernel_key(record.body)
+            slot = self.builder.slot(number, _account(record), key, lambda: kernel_of(record))
+            self.builder.add_call(number, slot, record.time_ms, record.start_ms)
+            self._last_calls.append((number, record.text))
         elif record.operation == "info":
             self._take_header(record)
-        elif record.operation == "create:dispatch" and len(self._dispatches) < _MOST_DISPATCHES:
-            self._dispatches[_dispatch(record.body)] = None
+        elif record.operation == "create:dispatch":
+            if len(self._dispatches) < _MOST_DISPATCHES:
+                self._dispatches[_dispatch(record.body)] = None
+        elif not _HOLDS_NO_TIME.fullmatch(record.operation):
+            self.builder.not_understood(number)
 
-    def take_stump(self, number: int, stump: Stump) -> None:
-        component, operation = kind_of_stump(stump.text) or ("", "")
+    def take_damaged(self, number: int, damaged: DamagedRecord) -> None:
+        component, operation = kind_of_damaged(damaged.text) or ("", "")
         if operation == "exec" and component == "graph":
-            self._lost_partitions.append((number, stump.reason))
+            self._lost_partitions.append((number, damaged.reason))
         elif operation == "exec":
-            self.builder.lose(number, stump.reason)
+            self.builder.lose(number, damaged.reason)
         elif is_timed(operation):
             self.builder.lose_uncounted(number)
+        elif not _HOLDS_NO_TIME.fullmatch(operation) and _FIELDS.match(damaged.text):
+            self.builder.not_understood(number)
+
+    def ends_unfinished(self, number: int, text: str) -> None:
+        """The library ends every line, but a paste often lacks its last line end."""
+        if (word := _LAST_WORD.search(text[-_LONGEST_MARKER:])) and any(
+            marker.startswith(word[0]) for marker in MARKERS
+        ):
+            self.builder.note_cut(number)
+        times = {line: record.rpartition(",")[2] for line, record in self._last_calls}
+        last = times.pop(number, "")
+        full = any(_digits(time) >= _LIKELY_DIGITS for time in times.values())
+        if full and last and text.endswith(last) and _digits(last) < _LIKELY_DIGITS - 1:
+            self.builder.note_cut(number + 1)
+            self.builder.warn_once(
+                "cut-short",
+                "it seems cut short inside its last time, {time} on line {line}. If it is whole, "
+                "end that line.",
+                time=last,
+                line=number,
+            )
 
     def restart(self) -> None:
         super().restart()
         self._lost_partitions.clear()
+        self._classifiers.clear()
 
     def finish(self) -> Profile | None:
         self.builder.run.processes = max(self._headers, 1)
@@ -115,9 +166,12 @@ class Reader(RecordReader[Line]):
             setattr(self.builder.run, fact, value)
         elif known != value:
             self.builder.warn_once(
-                fact,
-                f"its headers give different {plural}, {known} and {value}. "
+                f"headers-differ-{fact}",
+                "its headers give different {facts}, {first} and {second}. "
                 "The calls of both are added together, and the first is shown.",
+                facts=plural,
+                first=known,
+                second=value,
             )
 
 
@@ -140,8 +194,7 @@ def _goes_on(line: Line, following: str, fit: Fit) -> bool:
     if line.time_ms is not None:
         if fit is Fit.SHORT or not NUMBER_TAIL.fullmatch(following):
             return False
-        mantissa = (line.text.rpartition(",")[2] + following).partition("e")[0]
-        digits = len(re.sub(r"\D", "", mantissa).lstrip("0"))
+        digits = _digits(line.text.rpartition(",")[2] + following)
         if fit is Fit.FULL:
             return digits <= _MOST_DIGITS
         return _LIKELY_DIGITS <= digits <= _MOST_DIGITS or "e" in following
@@ -151,6 +204,10 @@ def _goes_on(line: Line, following: str, fit: Fit) -> bool:
         return True
     words = following.lstrip("(")
     return bool(_ISA.match(line.body) and not words.isdigit() and _ISA_WORDS.fullmatch(words[:300]))
+
+
+def _digits(time: str) -> int:
+    return len(re.sub(r"\D", "", time.partition("e")[0]).lstrip("0"))
 
 
 def _dispatch(body: str) -> Dispatch:

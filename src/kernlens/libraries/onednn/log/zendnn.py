@@ -13,13 +13,13 @@ from kernlens.model.sites import Kernel
 from kernlens.readers.logs.builder import Account
 from kernlens.readers.logs.durations import number
 from kernlens.readers.logs.reader import RecordReader
-from kernlens.readers.logs.records import Grammar, Stump
+from kernlens.readers.logs.records import DamagedRecord, Grammar
 from kernlens.readers.request import Request
 
-_MARKER = re.compile(r"zendnn_primitive_(?:execute|create)")
+_MARKER = re.compile(r"zendnn_(?:(?:primitive|custom_op)_execute|primitive_create)")
 _RECORD = re.compile(
     rf"({_MARKER.pattern}),(?:,?[0-9.]+,?)?(?:(\w*cache\w*),)?"
-    r"([a-z]+(?::\d+)?,)(?:plugin_op:([^,]*),)?([a-z]\w*,.{0,8000}?\d),ms"
+    r"([a-z]+(?::\d+)?,)(?:plugin_op:([^,]*),)?+([a-z]\w*[,:].{0,8000}?\d),ms"
 )
 # Without the usual fields to count, a decimal comma is known by the digits on both sides of it.
 _LAST_NUMBER = re.compile(r"(.*?),([0-9]{1,12}(?:[.,][0-9]{1,20})?(?:e[+-][0-9]{2})?)")
@@ -43,17 +43,14 @@ class Reader(RecordReader[_Record]):
     def take(self, number: int, record: _Record) -> None:
         body, time_ms, kernel = _read(record)
         key = f"{record.node},{body}" if record.node else body
-        self.builder.add_call(
-            number,
-            record.account,
-            key,
-            lambda: replace(kernel(), key=key, node=record.node),
-            time_ms,
+        slot = self.builder.slot(
+            number, record.account, key, lambda: replace(kernel(), key=key, node=record.node)
         )
+        self.builder.add_call(number, slot, time_ms)
 
-    def take_stump(self, number: int, stump: Stump) -> None:
-        if stump.text.startswith("zendnn_primitive_execute"):
-            super().take_stump(number, stump)
+    def take_damaged(self, number: int, damaged: DamagedRecord) -> None:
+        if not damaged.text.startswith("zendnn_primitive_create"):
+            super().take_damaged(number, damaged)
         else:
             self.builder.lose_uncounted(number)
 
@@ -86,6 +83,9 @@ def _read_own_kind(record: _Record) -> tuple[str, float, Callable[[], Kernel]]:
     key = kernel_key(record.engine + fields)
     op, _, rest = fields.partition(",")
     impl, _, shape = rest.partition(",")
+    if record.text.startswith("zendnn_custom_op"):  # it has no name but its plug-in's
+        op = (record.node or "").rpartition("::")[2] or "custom_op"
+        shape, _, impl = fields.partition(",alg:")
     device = record.engine.rstrip(",")
     return (
         key,

@@ -70,6 +70,11 @@ class Attributes(NamedTuple):
 
 _PRINTED_LAST = ("rnn_data_qparams", "attr-dropout")
 _LISTS = ("attr-oscale", "attr-scales", "attr-zero-points", "attr-post-ops")
+# OpenVINO's fork prints these with no space before them, or with two after.
+_FORK_NAMES = ("attr-legacy-", "src_dyn_quant_")
+_FORK_S_OWN = re.compile(
+    r"(attr-legacy-[a-z-]+:[0-9:]*[0-9]|src_dyn_quant_[a-z_]+:[0-9]+(?:;|$|(?= )))"
+)
 _RENAMED = {
     "scratchpad_mode": "attr-scratchpad",
     "oscale": "attr-oscale",
@@ -82,7 +87,9 @@ _RENAMED = {
 
 @lru_cache(CACHED)
 def parse_attributes(text: str) -> Attributes:
-    old = text.endswith(";") and " " not in text
+    if _FORK_S_OWN.search(text):
+        text = " ".join(_FORK_S_OWN.sub(r" \1 ", text).split())
+    old = text.endswith(";") and " " not in text and not text.startswith(_FORK_NAMES)
     items = list(_old_items(text) if old else _items(text))
     if len(dict(items)) < len(items):
         raise malformed("a list of attributes", text)
@@ -103,7 +110,7 @@ def _items(text: str) -> Iterator[tuple[str, str]]:
     for word in text.removesuffix(" ").split(" ") if text else ():
         name, colon, value = word.removesuffix(";").partition(":")
         # After a list or a bare name, an unknown word is the rest of it, cut off by a stray space.
-        named = name.startswith(("attr-", "rnn_")) or (colon and previous is None)
+        named = name.startswith(("attr-", "rnn_", *_FORK_NAMES)) or (colon and previous is None)
         whole = re.fullmatch("[a-z][a-z0-9_-]*[a-z0-9]", name) and bool(colon) == bool(value)
         if not (named and whole and is_value(value)) or "attr-" in word[1:]:
             raise malformed("an attribute", word)

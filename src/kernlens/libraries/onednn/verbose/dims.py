@@ -1,21 +1,18 @@
 """The logical dimensions of each tensor, which a line gives only through its problem."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TypeAlias
 
+from kernlens.libraries.onednn.verbose.fields import Fields
 from kernlens.libraries.onednn.verbose.grammar import RUNTIME, Dims
-
-if TYPE_CHECKING:
-    from kernlens.libraries.onednn.verbose.primitive import Primitive
 
 _ByName: TypeAlias = Mapping[str, Dims | None]
 
 _GATES = {"vanilla_rnn": 1, "vanilla_lstm": 4}
 
 
-def tensor_dims(primitive: Primitive) -> tuple[Dims | None, ...]:
+def tensor_dims(primitive: Fields) -> tuple[Dims | None, ...]:
+    """Return the dimensions of each of its tensors; None where absent or not derivable."""
     rule = _RULES.get(primitive.kind)
     by_name = rule(primitive) if rule else {}
     inputs = iter(_inputs(primitive))
@@ -43,12 +40,12 @@ def matmul_destination(source: Dims, weights: Dims) -> Dims | None:
     return None if batch is None else (*batch, source[-2], weights[-1])
 
 
-def _inputs(primitive: Primitive) -> tuple[Dims, ...]:
+def _inputs(primitive: Fields) -> tuple[Dims, ...]:
     listed = primitive.kind in ("binary", "concat") and primitive.parameter("num") is None
     return primitive.problem.shapes if listed else ()
 
 
-def _convolution(primitive: Primitive) -> _ByName:
+def _convolution(primitive: Fields) -> _ByName:
     problem = primitive.problem
     source, destination = problem.shapes
     ic, oc, g = source[1], destination[1], problem.groups
@@ -64,13 +61,13 @@ def _convolution(primitive: Primitive) -> _ByName:
     return dims
 
 
-def _inner_product(primitive: Primitive) -> _ByName:
+def _inner_product(primitive: Fields) -> _ByName:
     source, destination = primitive.problem.shapes
     oc = destination[1]
     return {"src": source, "wei": (oc, *source[1:]), "bia": (oc,), "dst": destination}
 
 
-def _matmul(primitive: Primitive) -> _ByName:
+def _matmul(primitive: Fields) -> _ByName:
     source, weights = primitive.problem.shapes
     destination = matmul_destination(source, weights)
     bias = primitive.tensor("bia")
@@ -79,12 +76,12 @@ def _matmul(primitive: Primitive) -> _ByName:
     return {"src": source, "wei": weights, "bia": bias_dims, "dst": destination}
 
 
-def _source_and_destination(primitive: Primitive) -> _ByName:
+def _source_and_destination(primitive: Fields) -> _ByName:
     source, destination = primitive.problem.shapes
     return {"src": source, "data": source, "dst": destination, "ws": destination}
 
 
-def _same(primitive: Primitive) -> _ByName:
+def _same(primitive: Fields) -> _ByName:
     dims = primitive.problem.shapes[0]
     last = dims[-1:]
     return {
@@ -97,16 +94,16 @@ def _same(primitive: Primitive) -> _ByName:
     }
 
 
-def _prelu(primitive: Primitive) -> _ByName:
+def _prelu(primitive: Fields) -> _ByName:
     data, weights = primitive.problem.shapes
     return {"data": data, "src": data, "dst": data, "wei": weights}
 
 
-def _binary(primitive: Primitive) -> _ByName:
+def _binary(primitive: Fields) -> _ByName:
     return {"dst": broadcast(*primitive.problem.shapes[:2])}
 
 
-def _concat(primitive: Primitive) -> _ByName:
+def _concat(primitive: Fields) -> _ByName:
     shapes = primitive.problem.shapes
     if primitive.parameter("num") is not None:
         return {"dst": shapes[0]}
@@ -118,7 +115,7 @@ def _concat(primitive: Primitive) -> _ByName:
     return {"dst": (*shapes[0][:axis], total, *shapes[0][axis + 1 :])}
 
 
-def _rnn(primitive: Primitive) -> _ByName:
+def _rnn(primitive: Fields) -> _ByName:
     cell, direction = primitive.parameter("alg"), primitive.parameter("direction")
     if not (primitive.problem.rnn and cell and direction):
         return {}
@@ -140,7 +137,7 @@ def _rnn(primitive: Primitive) -> _ByName:
     }
 
 
-_RULES: dict[str, Callable[[Primitive], _ByName]] = {
+_RULES: dict[str, Callable[[Fields], _ByName]] = {
     **dict.fromkeys(("convolution", "deconvolution"), _convolution),
     **dict.fromkeys(("matmul", "gemm_api"), _matmul),
     **dict.fromkeys(("pooling", "resampling", "reduction"), _source_and_destination),

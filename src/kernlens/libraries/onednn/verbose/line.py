@@ -7,23 +7,25 @@ from typing import NamedTuple
 
 from kernlens.libraries.onednn.verbose import MalformedLine, Primitive, parse_primitive
 
-MARKER = re.compile(r"(?:onednn_graph|onednn|mkldnn|dnnl)_verbose,")
+MARKERS = ("onednn_graph_verbose,", "onednn_verbose,", "mkldnn_verbose,", "dnnl_verbose,")
+MARKER = re.compile(f"(?:{'|'.join(MARKERS)})")
 _COMPONENTS = "primitive|graph|ukernel|common"
 _FRAME = re.compile(
     rf"(?P<marker>{MARKER.pattern})(?:v\d+,)?"
-    r"(?:(?P<stamp>\d{1,20}(?:[.,]\d{1,12})?),)?"
+    # From 2.7 to 3.1, gemm_api rounds its timestamp to six digits, which is of no use.
+    r"(?:(?P<stamp>\d{1,20}(?:[.,]\d{1,12})?),|\d(?:[.,]\d{1,12})?e\+\d{2,3},)?"
     rf"(?:(?P<component>{_COMPONENTS}|(?!exec,|info,)[a-z_]+(?=,exec,|,create[:,]|,info,)),)?"
     rf"(?!(?:{_COMPONENTS}),)(?P<operation>[a-z_]+(?::[a-z_]*)?),"
 )
 # Text may follow the time, as when a user points at it. It must not look like more of the record,
 # or like the dots of one that was shortened.
 _TIME = re.compile(
-    r"[ *_~]{0,3}((?:0|[1-9]\d{0,11})(?:[.,]\d{1,20}|(?![.,]\s*$))(?:[eE][+-]0?\d\d)?)"
-    r"(?!\d|[.,:/]\d|%|\.\.|…|x[\d*]|x$|[eE](?:[+-]\d*)?\s*$|[eE][+-]\d)"
+    r"[ *_~]{0,3}((?:0|[1-9]\d{0,11})(?:[.,]\d{1,20}|(?![.,]\s*$))(?:[eE](?:[+-]0?\d\d|\d\d?))?)"
+    r"(?!\d|[.,:/]\d|%|\.\.|…|x[\d*]|x$|[eE](?:[+-]\d*)?\s*$|[eE][+-]?\d)"
 )
 _DECIMAL_COMMA = re.compile(r"(?<=\d),(?=\d)")
 _PARTITION = re.compile(
-    r"\w+(?::\d+)?,\d+,(?:[^,]*,)+?[^,]*,fpm:[\w:]*(?:,[A-Za-z_][^,\s]*){1,2}(?=,)"
+    r"\w+(?::\d+)?,\d+,(?:[^,]*,)+?[^,]*,fpm:[\w:]*(?:,[A-Za-z_][^,\s]*){1,3}(?=,)"
 )
 _CREATION = re.compile(r"(?:create|compile)(?::(?!dispatch|check|debug|start)\w+)?")
 _BODY_FIELDS = 8
@@ -77,7 +79,7 @@ def is_timed(operation: str) -> bool:
     return operation == "exec" or bool(_CREATION.fullmatch(operation))
 
 
-def kind_of_stump(text: str) -> tuple[str, str] | None:
+def kind_of_damaged(text: str) -> tuple[str, str] | None:
     """Return the component and operation of a line that isn't whole; None if it is only prose."""
     if frame := _FRAME.match(text):
         return _component(frame), frame["operation"]
@@ -101,6 +103,8 @@ def split_body(
     size = _BODY_FIELDS if not oldest else 7 if fields[0][:3] in ("cpu", "gpu") else 6
     if len(fields) > 4 and fields[1] == "sdpa" and fields[4].startswith("query:"):
         size = 7  # 3.7 and 3.8 give each tensor a field, and the mask is optional
+    elif len(fields) > 6 and fields[1] == "gemm_api" and fields[6][:1].isdigit():
+        size = 7  # 2.7 has no auxiliary field
     problem = MalformedLine("it ends before its time")
     for body, tail in _readings(fields, size):
         if time := _TIME.match(tail):

@@ -84,7 +84,7 @@ def _other_readings(body: str) -> Iterator[tuple[str, tuple[str, ...]]]:
         yield "gpu,zero_pad,,undef,,,,", ()
     if ",sdpa," in body and (found := re.fullmatch(_EARLY_SDPA, body)):
         engine, impl, quantization, tensors, *shapes = found.groups()
-        aux = tensors.replace(",", " ") + f" quantization:{quantization}" * bool(quantization)
+        aux = tensors.replace(",", " ") + (f" quantization:{quantization}" if quantization else "")
         yield f"{engine},sdpa,{impl},undef,{OVERFLOW},,{aux},{':'.join(shapes)}", ()
     if _RAW_RUNTIME in body:
         head, _, problem = body.rpartition(",")
@@ -121,7 +121,10 @@ def _parse_head(text: str) -> _Head:
     if len(fields) not in (_FIELDS - 2, _FIELDS - 1) or "_verbose" in text:
         raise malformed("a whole record", text)
     engine, op, impl, prop_kind, descriptors, *middle, aux = fields
-    if not (_is_engine(engine) and is_name(op) and is_value(impl) and _is_prop_kind(prop_kind)):
+    if op == "gemm_api" and not middle:  # 2.7 has attributes, but no auxiliary field
+        middle, aux = [aux], ""
+    named = is_name(op) and is_value(impl.replace("|", ""))  # zen:matmul:f32|bf16:amd
+    if not (_is_engine(engine) and named and _is_prop_kind(prop_kind)):
         raise malformed("the start of a record", text)
     kind = _KINDS.get(op) or op.removesuffix("_v2")
     tensors = parse_v0_tensors(descriptors) if v0 else _tensors(kind, descriptors)

@@ -1,45 +1,19 @@
 """What one verbose line says about a primitive, the same for every dialect."""
 
 from functools import lru_cache
-from typing import NamedTuple
 
 from kernlens.libraries.onednn.verbose import work
-from kernlens.libraries.onednn.verbose.attributes import Attributes
-from kernlens.libraries.onednn.verbose.auxiliary import Auxiliary
 from kernlens.libraries.onednn.verbose.dims import tensor_dims
+from kernlens.libraries.onednn.verbose.fields import Fields
 from kernlens.libraries.onednn.verbose.grammar import CACHED, Dims
-from kernlens.libraries.onednn.verbose.problems import Problem
 from kernlens.libraries.onednn.verbose.tensors import OVERFLOW, Tensor, format_v0_tensors
 
 FUSED_RELU = "convolution_relu"
 """A kind of its own until 0.17, and a convolution with a post-op since."""
 
 
-class Primitive(NamedTuple):
-    """A parsed line, from the engine to the problem. What its dialect does not print is None."""
-
-    engine: str
-    """`cpu`, `gpu`, `gpu:1`, or `cpu2gpu` for a reorder across engines."""
-    op: str
-    """As printed: `pooling_v2`."""
-    kind: str
-    """As 3.x names it: `pooling`."""
-    impl: str
-    prop_kind: str
-    tensors: tuple[Tensor, ...]
-    attributes: Attributes | None
-    aux: Auxiliary
-    extra_fields: tuple[str, ...]
-    """Comma-separated fields that no known version prints."""
-    problem: Problem
-
-    def tensor(self, *names: str) -> Tensor | None:
-        """Return the first tensor that is present under one of the names."""
-        return next((t for t in self.tensors if t.name in names and t.present), None)
-
-    def parameter(self, key: str) -> str | None:
-        """Return a value of the auxiliary field, such as `alg`, `axis` or `flags`."""
-        return dict(self.aux).get(key)
+class Primitive(Fields):
+    __slots__ = ()
 
     @property
     def dims(self) -> tuple[Dims | None, ...]:

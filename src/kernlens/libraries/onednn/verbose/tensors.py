@@ -68,13 +68,15 @@ class Tensor(NamedTuple):
         if self.chosen is None:
             return f"{self.name}_{self.dtype}:{layout}:{end}"
         strides = format_dims(self.strides)
-        return f"{self.name}:{self.dtype}:{'a' * self.chosen}{layout}:{strides}:{end}"
+        chosen = "a" if self.chosen else ""
+        return f"{self.name}:{self.dtype}:{chosen}{layout}:{strides}:{end}"
 
 
 # The name is lazy and a type has a digit, which splits `diff_src_layer_f8_e4m3` in the right place.
 _DESCRIPTOR = re.compile(
     r"([a-z][a-z0-9_]{0,40}?)[_:](undef|boolean|[a-z]+[0-9][a-z0-9_]*|(?<=:)[a-z_]+)"
-    rf":([a-z0]{{0,5}}):([a-z][a-z0-9_]*):([A-Za-z0-9_*]*)(?::({DIMS}|))?"
+    rf":([a-z0]{{0,5}}):([a-z][a-z0-9_]*):"
+    rf"(grouped:[0-9]{{1,9}}:[0-9]{{1,19}}|[A-Za-z0-9_*]*)(?::({DIMS}|))?"
     r":(?:f(0|[1-9][0-9]{0,9}|[1-9a-f][0-9a-f]{0,5})"  # hexadecimal before 2.3
     r"((?::[a-z][a-z0-9]*(?:[.-][a-z0-9]+)*)*)(?:_mask([0-9]{1,9}))?)?"
 )

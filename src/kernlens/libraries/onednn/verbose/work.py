@@ -1,23 +1,18 @@
 """How much one call computes or moves, for GFLOP/s and GB/s."""
 
-from __future__ import annotations
-
 from functools import lru_cache
 from math import prod
-from typing import TYPE_CHECKING
 
 from kernlens.libraries.onednn.verbose.dims import matmul_destination, tensor_dims
+from kernlens.libraries.onednn.verbose.fields import Fields
 from kernlens.libraries.onednn.verbose.grammar import CACHED, RUNTIME, Dims
 from kernlens.libraries.onednn.verbose.tensors import TYPE_BITS, Tensor
-
-if TYPE_CHECKING:
-    from kernlens.libraries.onednn.verbose.primitive import Primitive
 
 _COMPUTE = frozenset(("convolution", "deconvolution", "matmul", "gemm_api", "inner_product"))
 _ONE_SHAPE = frozenset(("reorder", "eltwise", "softmax", "shuffle", "lrn", "batch_normalization"))
 
 
-def flops(primitive: Primitive) -> float | None:
+def flops(primitive: Fields) -> float | None:
     """Count a multiplication and an addition for each weight at each position, padding included."""
     kind, problem = primitive.kind, primitive.problem
     if kind not in _COMPUTE:
@@ -37,11 +32,11 @@ def flops(primitive: Primitive) -> float | None:
     return count + _depthwise_flops(primitive)
 
 
-def _is_sparse(primitive: Primitive) -> bool:
+def _is_sparse(primitive: Fields) -> bool:
     return "sparse" in [tensor.kind for tensor in primitive.tensors]
 
 
-def _depthwise_flops(primitive: Primitive) -> int:
+def _depthwise_flops(primitive: Fields) -> int:
     for post_op in primitive.attributes.post_ops if primitive.attributes else ():
         if window := post_op.window:
             batch, channels, *spatial = primitive.problem.shapes[1]
@@ -50,7 +45,7 @@ def _depthwise_flops(primitive: Primitive) -> int:
     return 0
 
 
-def bytes_moved(primitive: Primitive) -> float | None:
+def bytes_moved(primitive: Fields) -> float | None:
     """Count each tensor of the line once, without padding: the least that a call can move."""
     bits = _bits_per_element(primitive.kind, primitive.tensors)
     if bits is None:

@@ -1,0 +1,43 @@
+"""The three ways in which a log can be read."""
+
+from contextlib import ExitStack, contextmanager
+from dataclasses import astuple
+from unittest.mock import patch
+
+from kernlens.errors import KernlensError
+from kernlens.model.profile import Detail
+from kernlens.readers import source
+from kernlens.readers.load import load
+from kernlens.readers.logs import read, scanner
+from kernlens.readers.request import Request
+
+WAYS = ["line by line", "compiled scanner", "Python scanner"]
+
+
+@contextmanager
+def reading(way, block_bytes=2000):
+    """Read even a short log as a long one is read, in many blocks."""
+    with ExitStack() as stack:
+        if way != "line by line":
+            stack.enter_context(patch.multiple(read, SCANNED_FROM_BYTES=0, BLOCK_BYTES=block_bytes))
+            stack.enter_context(patch.object(source, "HEAD_BYTES", block_bytes))
+        if way == "Python scanner":
+            stack.enter_context(patch.object(scanner, "Scanner", scanner.PythonScanner))
+        yield
+
+
+def outcome(path, way, block_bytes=2000):
+    """Return all that was read, in a form that can be compared."""
+    try:
+        with reading(way, block_bytes):
+            profile = load([str(path)], "run", Request(detail=Detail.CALLS))
+    except KernlensError as error:
+        return str(error)
+    (run,) = profile.runs
+    costs = [
+        (metric, repr(astuple(k)), c.count, f"{c.total:.9g}", c.first.total, c.best, c.worst)
+        for metric, table in run.costs.items()
+        for k, c in table.items()
+    ]
+    calls = [(c.kernels, c.index, c.duration_ms, c.start_ms.tobytes()) for c in run.calls]
+    return costs, calls, profile.losses, profile.warnings, profile.incomplete
