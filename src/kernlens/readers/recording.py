@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 from kernlens.errors import KernlensError
 from kernlens.model.caveats import Caveat
 from kernlens.model.profile import Profile, Run
-from kernlens.readers import manifest
+from kernlens.readers import manifest, turns
 from kernlens.readers.logs.read import NoRecords
 from kernlens.readers.manifest import RunRecord
 from kernlens.readers.merge import as_runs
@@ -64,6 +64,7 @@ def read_run(
         part.incomplete |= not entry.complete
         part.runs[0].side_files = inner.recorded["side_files"] if inner.recorded else {}
         _describe(part.runs[0], entry, request.delimiter or entry.delimiter)
+    turns.apply(profile, entry.details)
     profile.caveats += [
         Caveat(entry.warning_kinds.get(text, "recorded"), None, text) for text in entry.warnings
     ]
