@@ -14,7 +14,7 @@ from kernlens.model.profile import Detail
 from kernlens.readers.load import load
 from kernlens.readers.request import Request
 from kernlens.readers.traces import events as trace_events
-from kernlens.readers.traces import timeline as trace_timeline
+from kernlens.readers.timeline import nesting
 
 
 def op(name, ts, dur, tid=1, **more):
@@ -102,7 +102,7 @@ def test_calls_and_stacks_keep_the_nesting(read):
 
 
 def test_spread_is_that_of_the_calls_and_the_first_is_the_earliest(read, monkeypatch):
-    monkeypatch.setattr(trace_timeline, "_SLICE", 4)
+    monkeypatch.setattr(nesting, "_SLICE", 4)
     times = [9000, 1000, 2000, 4000, 3000, 2500, 1500, 8000, 500]
 
     (cost,) = read([op("a", 10_000 * n, t) for n, t in enumerate(times)][::-1]).pooled().values()

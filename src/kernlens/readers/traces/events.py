@@ -8,6 +8,7 @@ import codecs
 import json
 import re
 from collections.abc import Iterator
+from itertools import chain
 from typing import Annotated, Any, Generic, TypeVar
 
 import msgspec
@@ -20,15 +21,17 @@ from kernlens.readers.source import Source
 
 Args = TypeVar("Args")
 
-PREAMBLE = rb"\s*+(?:(?:```|#|//)[^\n]*+\s*+)*+"
-"""What can stand before a trace that was pasted somewhere: a code fence or a comment."""
+PREAMBLE = rb'\s*+(?:(?!\{\s*"|\[\s*[{\]]|[^\n]*_verbose,)[^\n]++\s*+){0,20}+'
+"""What can stand before a trace that was pasted somewhere: a title, a code fence or a comment."""
+EVENT_START = rb'\{\s*"(?:ph|cat|name|pid|tid|ts|dur|args|id|bp|s)"\s*:'
 
 _BATCH_BYTES = 1 << 18
+_MOST_AROUND = 1 << 22
 _LATEST = 1e20
-_OPENING = re.compile(rb"\A" + PREAMBLE + rb'\[|"traceEvents"\s*:\s*\[')
-_EVENT_START = r'\{\s*"(?:ph|cat|name|pid|tid|ts|dur|args|id|bp|s)"\s*:'
-_NEXT_EVENT = re.compile(rf"\}}\s*,\s*(?={_EVENT_START})".encode())
-_NEXT_START = re.compile(rf"[,\n]\s*(?={_EVENT_START})")
+_OPENING = re.compile(rb"\A" + PREAMBLE + rb'\[(?=\s*\S)|"traceEvents"\s*:\s*\[')
+_EXCERPT = re.compile(PREAMBLE + rb"(?=%b)" % EVENT_START)
+_NEXT_EVENT = re.compile(rb"\}\s*,\s*(?=%b)" % EVENT_START)
+_NEXT_START = re.compile(rf"[,\n]\s*(?={EVENT_START.decode()})")
 _GAP = re.compile(r"[\s,]*")
 _FREE_TEXT = re.compile(
     r'("(?:name|parent_name|Call stack)"\s*:\s*")(.*?)("\s*(?:,\s*"[\w ]+"\s*:|\}))', re.DOTALL
@@ -66,6 +69,11 @@ class EventStream(Generic[Args]):
         self.losses = Losses()
         self.caveats: list[Caveat] = []
         self.count = 0
+        self.around = b""
+        """The text before and after the list of events."""
+        self.is_excerpt = b'"traceEvents"' not in source.head and bool(_EXCERPT.match(source.head))
+        """The events were cut out of their list."""
+        self._head = source.head
         event = Event[args]  # type: ignore[valid-type]
         self._many = msgspec.json.Decoder(list[event], strict=False)
         self._one = msgspec.json.Decoder(event, strict=False)
@@ -102,7 +110,9 @@ class EventStream(Generic[Args]):
             if len(pending) > limits.LINE_BYTES and not self._closed:
                 raise self._too_long(f"the event at line {self._line}")
             yield batch
-        if not self._closed:
+        if self._closed:
+            self._take_rest(pending)
+        elif not self.is_excerpt or b"{" in pending:
             self.caveats.append(
                 Caveat.of(
                     "cut-short",
@@ -112,11 +122,16 @@ class EventStream(Generic[Args]):
                     line=self._line,
                 )
             )
-        elif b'"ph"' in pending or any(b'"ph"' in chunk for chunk in self._chunks):
-            raise KernlensError(
-                f"{self.name}: more events follow the end of its list, at line {self._line}. "
-                "If these are several traces, keep each in its own file and pass their folder."
-            )
+
+    def _take_rest(self, pending: bytes) -> None:
+        for chunk in chain([pending], self._chunks):
+            if b'"ph"' in chunk:
+                raise KernlensError(
+                    f"{self.name}: more events follow the end of its list, at line {self._line}. "
+                    "If these are several traces, keep each in its own file and pass their folder."
+                )
+            if len(self.around) < _MOST_AROUND:
+                self.around += chunk
 
     def _read(self, size: int) -> bytes:
         parts = []
@@ -126,14 +141,17 @@ class EventStream(Generic[Args]):
         return b"".join(parts)
 
     def _skip_header(self) -> bytes:
-        text = b""
-        while not (opening := _OPENING.search(text)):
+        text = self._read(max(len(self._head), 1))
+        while not (opening := (_EXCERPT.match if self.is_excerpt else _OPENING.search)(text)):
             if len(text) > limits.LINE_BYTES:
                 raise self._too_long("the text before its events")
             if not (fresh := self._read(max(len(text), 1))):
                 raise NoRecords(self.name, "it has no list of trace events. Is it the right file?")
             text += fresh
         self._line += text.count(b"\n", 0, opening.end())
+        self.around = text[: opening.end()]
+        if self.is_excerpt and re.search(rb'"(?:ts|dur|args)"\s*:', self.around):
+            self.losses.add(self.name, self._line - 1, "an event without its start")
         return text[opening.end() :]
 
     def _decode_run(self, text: bytes) -> tuple[list[Event[Args]], int] | None:
@@ -146,7 +164,8 @@ class EventStream(Generic[Args]):
             batch = self._many.decode(b"[%b]" % text[: cuts[-1].start() + 1])
         except (ValueError, msgspec.DecodeError):
             return None
-        return None if any(map(_lacks_time, batch)) else (batch, cuts[-1].end())
+        untimed = (event for event in batch if event.ts is None or (event.dur < 0 and event.ph == "X"))
+        return None if any(map(_lacks_time, untimed)) else (batch, cuts[-1].end())
 
     def _walk(self, data: bytes, more: bool) -> tuple[list[Event[Args]], int]:
         """Take events one by one; return them and the bytes used."""

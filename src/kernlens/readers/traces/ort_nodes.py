@@ -1,14 +1,17 @@
 """What an event in an ONNX Runtime profile stands for: a node with its shapes, or a GPU kernel."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 from msgspec import Raw, Struct
 
-from kernlens.model.sites import Kernel
+from kernlens.model.origins import Origin
+from kernlens.readers.timeline.builder import Label, Memo, Timeline, Trait
+from kernlens.readers.timeline.kernel_names import device_label
+from kernlens.readers.traces.chrome import IGNORED, UNKNOWN
 from kernlens.readers.traces.events import Event, field_value
 from kernlens.readers.traces.ort_kernels import node_kernel
-from kernlens.readers.traces.timeline import IGNORED, UNKNOWN, Timeline, device_kernel
 
 
 class Arguments(Struct, gc=False):
@@ -17,38 +20,71 @@ class Arguments(Struct, gc=False):
     parent_name: str = ""
     input_type_shape: Raw = Raw()
     output_type_shape: Raw = Raw()
+    stream: Any = None
+    shapes: Any = None
+    """Only WebGPU's kernels have it."""
 
 
 _NO_ARGUMENTS = Arguments()
+# A node launches its own kernels: the profile has no calls into the runtime to link them to.
+_NODE = Trait.OP | Trait.CALL
 
 
-class Owners:
-    """Numbers the events' owners, working each distinct one out once."""
-
+class Labeller:
     def __init__(self, timeline: Timeline, frames: tuple[str, ...]) -> None:
         self._timeline = timeline
         self._frames = frames
-        self._known: dict[tuple[Any, ...], int] = {}
+        self._known: Memo[tuple[Any, ...]] = Memo(self._number)
+        self._nodes = 0
+        self._latest: dict[str, int] = {}
 
-    def number(self, event: Event[Arguments]) -> int:
-        args = event.args or _NO_ARGUMENTS
-        shapes = bytes(args.input_type_shape), bytes(args.output_type_shape)
-        key = (event.cat, event.name, args.op_name, args.provider, args.parent_name, shapes)
-        if (number := self._known.get(key)) is None:
-            owner = self._owner(event.cat, event.name, args)
-            no_owner = IGNORED if event.cat in ("Session", "Node", "Api") else UNKNOWN
-            number = no_owner if owner is None else self._timeline.number(owner)
-            self._known[key] = number
-        return number
+    def labels(self, events: Sequence[Event[Arguments]]) -> list[int]:
+        numbers = []
+        for event in events:
+            args = event.args or _NO_ARGUMENTS
+            category = event.cat
+            if category == "Api" and args.shapes is not None:
+                category = "WebGPU"
+            if category in ("Kernel", "WebGPU"):  # their process and thread are all -1
+                event.pid, event.tid = "0", str(args.stream or 0)
+            given, returned = bytes(args.input_type_shape), bytes(args.output_type_shape)
+            names = (event.name, args.op_name, args.provider, args.parent_name)
+            numbers.append(self._known[category, names, given, returned])
+        return numbers
 
-    def _owner(self, category: str | None, name: str, args: Arguments) -> Kernel | str | None:
+    def links(self, events: Sequence[Event[Arguments]]) -> list[int]:
+        """A CUDA kernel names its node, and stands after that node's event in the file."""
+        links = []
+        for event in events:
+            if event.cat == "Node":
+                self._nodes = self._latest[event.name] = self._nodes + 1
+                links.append(self._nodes)
+            else:
+                links.append(self._latest.get((event.args or _NO_ARGUMENTS).parent_name, 0))
+        return links
+
+    def _number(self, key: tuple[Any, ...]) -> int:
+        category, (name, op, provider, parent), *sides = key
         # Older versions put an empty fence event on each side of a node.
         if category == "Node" and not name.endswith(("_fence_before", "_fence_after")):
-            sides = (field_value(bytes(s)) for s in (args.input_type_shape, args.output_type_shape))
-            return node_kernel(name, args.op_name, args.provider, *sides)
-        if category == "Kernel":
-            kernel = device_kernel(name, [], [])
-            node = args.parent_name.removesuffix("_kernel_time") or None
-            key = f"{kernel.key} {args.op_name} {node}"
-            return replace(kernel, key=key, op=args.op_name or kernel.op, impl=name, node=node)
-        return name if category == "Session" and name in self._frames else None
+            kernel = node_kernel(name, op, provider, *map(field_value, sides))
+            label = Label(kernel.op, kernel, _NODE, Origin(kernel.node or None, kernel.op))
+        elif category == "Kernel":
+            label = _device_label(name, op, parent.removesuffix("_kernel_time"))
+        elif category == "WebGPU":  # named as node&op&program
+            node, op, program = ["", "", *name.rsplit("&", 2)][-3:]
+            label = _device_label(program, op, node)
+        elif category == "Session" and name in self._frames:
+            label = Label(name)
+        else:
+            return IGNORED if category in ("Session", "Node", "Api") else UNKNOWN
+        return self._timeline.number(label)
+
+
+def _device_label(name: str, op: str, node: str) -> Label:
+    label = device_label(name, [], [], copy=name.lower().startswith(("memcpy", "memset")))
+    assert label.kernel
+    key = f"{label.kernel.key} {op} {node or None}"
+    kernel = replace(label.kernel, key=key, op=op or label.name, impl=name, node=node or None)
+    origin = Origin(node or None, op if node and op else None, host_op=op or None)
+    return label._replace(kernel=kernel, origin=origin)

@@ -34,25 +34,33 @@ def detect(head: bytes) -> bool:
 
 
 def read(source: Source, request: Request) -> Profile:
-    from kernlens.readers.traces.ort_nodes import Arguments, Owners
-    from kernlens.readers.traces.timeline import Timeline, as_profile
+    from kernlens.readers.timeline.builder import Timeline
+    from kernlens.readers.timeline.devices import Setup
+    from kernlens.readers.timeline.intervals import Union
+    from kernlens.readers.timeline.nesting import Spans
+    from kernlens.readers.timeline.reduce import reduce
+    from kernlens.readers.traces import chrome
+    from kernlens.readers.traces.ort_nodes import Arguments, Labeller
 
     events, timeline = EventStream(source, Arguments), Timeline(source.name)
-    timeline.fill(events, Owners(timeline, frames=(_RUN, *_LOADING)).number)
-    runs = timeline.spans_of(_RUN)
+    chrome.fill(timeline, events, Labeller(timeline, frames=(_RUN, *_LOADING)))
+    spans = Spans(timeline)
+    runs = spans.named(_RUN)
     skipped = _warmup_runs(request, len(runs), source.name)
-    since = runs[skipped][0] if skipped else float("-inf")
-    host, frames = timeline.host(request.detail, since)
-    device = timeline.device(request.detail, since)
-    profile = as_profile(FORMAT, request.format, events, host, device)
+    since = spans.start[runs[skipped]] if skipped else float("-inf")
+    reduced = reduce(spans, Setup(source.name), request.detail, since)
+    host, profile = reduced.host, chrome.as_profile(FORMAT, request.format, events, reduced)
 
-    times = [duration / 1000 for _, duration in runs]
+    times = (spans.duration[runs] / 1000).tolist()
     whole = not events.cut_short and events.count < EVENT_LIMIT
-    loading = sum(duration for _, duration in timeline.spans_of(*_LOADING)) / 1000
+    loading = float(spans.duration[spans.named(*_LOADING)].sum()) / 1000
     host.facts |= phases(loading, times, skipped)
-    if runs and whole:
-        host.wall_ms = sum(times[skipped:])
-        _note_overhead(host, frames.get(_RUN, 0.0))
+    if times and whole:
+        summed = sum(times[skipped:])
+        host.wall_ms = Union(spans.start[runs[skipped:]], spans.end(runs[skipped:])).length / 1000
+        if summed > 1.01 * host.wall_ms > 0:
+            host.facts["concurrent runs"] = f"{summed / host.wall_ms:.1f} at a time, on average"
+        _note_overhead(host, reduced.frames.get(_RUN, 0.0), summed)
     if events.count >= EVENT_LIMIT:
         profile.caveats.append(
             Caveat.of(
@@ -76,7 +84,7 @@ def phases(loading_ms: float, runs_ms: list[float], warmup: int = 0) -> dict[str
     if steady := runs_ms[warmup or 1 :]:
         facts["steady runs" if warmup else "later runs"] = (
             f"{len(steady):,}, median {median(steady):,.3f} ms "
-            f"({min(steady):,.3f} to {max(steady):,.3f})" + ", summed below" * bool(warmup)
+            f"({min(steady):,.3f} to {max(steady):,.3f}){', summed below' if warmup else ''}"
         )
     return facts
 
@@ -93,10 +101,10 @@ def _warmup_runs(request: Request, runs: int, name: str) -> int:
     return skipped
 
 
-def _note_overhead(run: Run, outside_ms: float) -> None:
+def _note_overhead(run: Run, outside_ms: float, runs_ms: float) -> None:
     """A run's self time is overhead, unless it was waiting for nodes on other threads."""
-    if run.wall_ms and run.total(EXEC_TIME) + outside_ms <= 1.01 * run.wall_ms:
-        share = outside_ms / run.wall_ms
+    if runs_ms and run.total(EXEC_TIME) + outside_ms <= 1.01 * runs_ms:
+        share = outside_ms / runs_ms
         run.facts["outside the ops"] = f"{outside_ms:,.3f} ms, {share:.1%} of the runs"
 
 

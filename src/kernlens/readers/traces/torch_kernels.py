@@ -7,6 +7,7 @@ from typing import Any
 
 from kernlens.model.ops import Argument, FrameworkOp
 from kernlens.model.sites import Kernel, Role
+from kernlens.readers.timeline.kernel_names import WAITING_CALLS
 from kernlens.readers.traces.events import field_value
 from kernlens.readers.traces.shapes import element_bytes, is_shape, shape_text, whole_numbers
 
@@ -31,7 +32,7 @@ _PRODUCTS = {"aten::mm": 0, "aten::bmm": 0, "aten::addmm": 1, "aten::baddbmm": 1
 _ROLES = {
     Role.WAITING: re.compile(
         r"aten::wait|prim::wait|_c10d_functional::wait_tensor|c10d::(monitored_)?barrier_?"
-        r"|(cuda|cu|hip|mtia|xpu|ze|ur)\w*(Synchronize|EventWait|QueueFinish)\w*"
+        rf"|{WAITING_CALLS}"
     ),
     Role.COMMUNICATION: re.compile(
         r"(c10d|_c10d_functional\w*|c10d_functional)::\w+|record_param_comms"
@@ -56,7 +57,7 @@ def op_kernel(
     shape = ", ".join(filter(None, map(shape_text, dims)))
     tensors = [_TYPES.get(t, t) for t in map(str, types) if t not in _NOT_TENSORS]
     layouts = [_layout(*pair) for pair in zip(dims, strides, strict=False) if is_shape(pair[0], 1)]
-    flops = _flops(name, dims, values)
+    flops = None if _has_sparse_factor(name, strides) else _flops(name, dims, values)
     size = element_bytes(tensors[0]) if len(set(tensors)) == 1 else None
     inputs = tuple(_argument(*given) for given in zip_longest(types, dims, strides, values))
     return Kernel(
@@ -84,6 +85,17 @@ def scalars_matter(name: str) -> bool:
 def role_of(name: str) -> Role:
     """Return the role of an op, or of a call into a GPU's runtime."""
     return next((role for role, names in _ROLES.items() if names.fullmatch(name)), Role.COMPUTE)
+
+
+def scalar(value: Any) -> Any:
+    """Read one of `Concrete Inputs`, such as `[1, 1]` or `False`."""
+    return field_value(str(value).lower().encode(errors="replace"))
+
+
+def _has_sparse_factor(name: str, strides: list[Any]) -> bool:
+    """A sparse tensor has no strides, and its shape says nothing of the work."""
+    first = _PRODUCTS.get(name)
+    return first is not None and any(strides) and [] in strides[first : first + 2]
 
 
 def _argument(kind: Any, dims: Any, strides: Any, value: Any) -> Argument:
@@ -128,11 +140,11 @@ def _flops(name: str, dims: list[Any], values: list[Any]) -> float | None:
     right: list[int] = dims[first + 1]
     if name in _PRODUCTS:
         return 2.0 * prod(left) * right[-1]
-    scalars = [field_value(str(value).lower().encode()) for value in values] + [None] * 11
+    scalars = [*map(scalar, values), *[None] * 11]
     if name == "aten::mkldnn_convolution":
-        return _convolution(left, right, *scalars[3:6])
+        return convolution_flops(left, right, *scalars[3:6])
     if name == "aten::_slow_conv2d_forward":
-        return _convolution(left, right, scalars[5], scalars[4], [1])
+        return convolution_flops(left, right, scalars[5], scalars[4], [1])
     if name == "aten::convolution_backward" and len(dims) > 2 and is_shape(dims[2], 3):
         transposed, wanted = scalars[7], scalars[10]
         if isinstance(transposed, bool) and isinstance(wanted, list):
@@ -147,13 +159,13 @@ def _elements(name: str, dims: list[Any], values: list[Any], flops: float) -> fl
     left, right = dims[first : first + 2]
     if name == "aten::convolution_backward":
         # Each pass reads two of the three tensors and writes the third; all read the gradient.
-        passes = field_value(str(values[10]).lower().encode())[:2].count(True)
+        passes = scalar(values[10])[:2].count(True)
         return float(prod(left) + passes * (prod(right) + prod(dims[2])))
     summed = left[-1] if name in _PRODUCTS else prod(right[1:])
     return float(prod(left) + prod(right) + flops / 2 / summed)
 
 
-def _convolution(image: list[int], weights: list[int], *steps: Any) -> float | None:
+def convolution_flops(image: list[int], weights: list[int], *steps: Any) -> float | None:
     """`steps` are the padding, stride and dilation: one number each, or one for each axis."""
     axes = len(image) - 2
     if len(weights) != len(image) or not all(isinstance(step, list) for step in steps):

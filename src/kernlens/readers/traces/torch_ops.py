@@ -1,82 +1,142 @@
 """What an event in a PyTorch trace stands for: an op with its shapes, a GPU kernel or a frame."""
 
 import re
+from collections.abc import Sequence
 from typing import Any
 
 from msgspec import Raw, Struct, field
 
-from kernlens.model.sites import Kernel
+from kernlens.readers.timeline.builder import (
+    SEQUENCE_BITS,
+    Label,
+    Memo,
+    Timeline,
+    Trait,
+    backward_link,
+    forward_link,
+)
+from kernlens.readers.timeline.kernel_names import call_label, device_label
+from kernlens.readers.traces import torch_frames
+from kernlens.readers.traces.chrome import IGNORED, UNKNOWN
 from kernlens.readers.traces.events import Event, field_value
-from kernlens.readers.traces.timeline import IGNORED, UNKNOWN, Timeline, device_kernel
-from kernlens.readers.traces.torch_kernels import op_kernel
+from kernlens.readers.traces.torch_kernels import op_kernel, scalars_matter
+from kernlens.readers.traces.torch_work import device_work
+
+STEP = "ProfilerStep"
 
 # The capitalised categories are those of PyTorch 1.12 and older.
 _OPERATORS = {"cpu_op", "Operator"}
-_FRAMES = {"user_annotation", "python_function"}
-_DEVICE_WORK = {"kernel", "gpu_memcpy", "gpu_memset", "Kernel", "Memcpy", "Memset"}
+_KERNELS = {"kernel", "Kernel"}
+_COPIES = {"gpu_memcpy", "gpu_memset", "Memcpy", "Memset"}
 _DEVICE_CALLS = re.compile(r"Runtime|\w+_(runtime|driver)")
 _NO_WORK = {"Trace", "overhead", "gpu_user_annotation", "cuda_sync", "cuda_event", "xpu_sync"}
-_STEP = "ProfilerStep#"
-_REMEMBERED = 100_000
+_NO_WORK |= {"cpu_instant_event", "cuda_profiler_range"}
+_ABSENT: Any = b""
 
 
 class Arguments(Struct, gc=False):
-    dims: Raw = field(default=Raw(), name="Input Dims")
-    old_dims: Raw = field(default=Raw(), name="Input dims")
-    types: Raw = field(default=Raw(), name="Input type")
-    strides: Raw = field(default=Raw(), name="Input Strides")
-    values: Raw = field(default=Raw(), name="Concrete Inputs")
-    grid: Raw = Raw()
-    block: Raw = Raw()
+    dims: Raw = field(default=_ABSENT, name="Input Dims")
+    old_dims: Raw = field(default=_ABSENT, name="Input dims")
+    types: Raw = field(default=_ABSENT, name="Input type")
+    strides: Raw = field(default=_ABSENT, name="Input Strides")
+    values: Raw = field(default=_ABSENT, name="Concrete Inputs")
+    stack: Any = field(default=None, name="Call stack")
+    modules: Any = field(default=None, name="Module Hierarchy")
+    sequence: Any = field(default=None, name="Sequence number")
+    forward_thread: Any = field(default=None, name="Fwd thread id")
+    correlation: Any = None
+    grid: Raw = _ABSENT
+    block: Raw = _ABSENT
+    group: Raw = field(default=_ABSENT, name="Process Group Ranks")
 
 
-_NO_ARGUMENTS = Arguments()
+_Key = tuple[Any, ...]
 
 
-class Owners:
-    """Numbers the events' owners, working each distinct one out once."""
-
+class Labeller:
     def __init__(self, timeline: Timeline, *, name_frames: bool) -> None:
-        self.saw_device = False
         self._timeline = timeline
         self._name_frames = name_frames
-        self._known: dict[tuple[Any, ...], int] = {}
+        self._known: Memo[_Key] = Memo(self._number)
+        self._ops: Memo[_Key] = Memo(self._op)
+        self._last: _Key = ()
 
-    def number(self, event: Event[Arguments]) -> int:
-        name, args = event.name, event.args or _NO_ARGUMENTS
-        key: tuple[Any, ...]
-        if event.cat in _FRAMES:
-            key = ("user_annotation", name if self._name_frames else "")
-        elif event.cat in _DEVICE_WORK:
-            key = (event.cat, name, bytes(args.grid), bytes(args.block))
+    def labels(self, events: Sequence[Event[Arguments]]) -> list[int]:
+        # This runs for every event, so it builds no more of a key than the event has.
+        known = self._known
+        return [
+            known[
+                (e.cat or _implied_category(e), e.name)
+                if (a := e.args) is None
+                else (
+                    e.cat or _implied_category(e),
+                    e.name,
+                    bytes(a.dims or a.old_dims),
+                    bytes(a.types),
+                    bytes(a.strides),
+                    bytes(a.values),
+                    str(a.stack) if a.stack else "",
+                    str(a.modules) if a.modules else "",
+                )
+                if a.dims or a.old_dims or a.types or a.values or a.stack or a.modules
+                else (e.cat, e.name, bytes(a.grid), bytes(a.block), bytes(a.group))
+                if a.grid or a.group
+                else (e.cat or _implied_category(e), e.name)
+            ]
+            for e in events
+        ]
+
+    def links(self, events: Sequence[Event[Arguments]]) -> list[int]:
+        return [
+            0 if (a := e.args) is None or a.correlation is a.sequence is None else _link(a)
+            for e in events
+        ]
+
+    def _number(self, key: _Key) -> int:
+        category, name, *rest = key
+        if name.startswith(f"{STEP}#") and category in (*_OPERATORS, "user_annotation"):
+            label = Label(STEP)
+        elif category in _OPERATORS:
+            return self._op_number(name, *(rest if len(rest) == 6 else [b""] * 6))
+        elif category == "python_function":
+            label = torch_frames.python_label(name, keep_name=self._name_frames)
+        elif category == "user_annotation":
+            label = torch_frames.range_label(name, keep_name=self._name_frames)
+        elif category in _KERNELS or category in _COPIES:
+            grid, block, group = rest if len(rest) == 3 else [b""] * 3
+            sizes, ranks = (_listed(grid), _listed(block)), group.decode(errors="replace")
+            label = device_label(name, *sizes, copy=category in _COPIES, group=ranks)
+        elif _DEVICE_CALLS.fullmatch(category or ""):
+            label = call_label(name)
         else:
-            # Scalars set the work of these two kinds; in others, such as an optimiser's step
-            # size, they would make every call a kernel of its own.
-            values = bytes(args.values) if "conv" in name or "pool" in name else b""
-            dims = bytes(args.dims) or bytes(args.old_dims)
-            category = event.cat or _implied_category(event)
-            key = (category, name, dims, bytes(args.types), bytes(args.strides), values)
-        if (number := self._known.get(key)) is None:
-            if len(self._known) > _REMEMBERED:
-                self._known.clear()
-            whole = (*key[:5], bytes(args.values)) if len(key) > 5 else key
-            number = self._known[key] = self._new(*whole)
-        return number
+            return IGNORED if category in _NO_WORK else UNKNOWN
+        return self._timeline.number(label)
 
-    def _new(self, category: str, name: str, *raw: bytes) -> int:
-        if name.startswith(_STEP) and category in _OPERATORS | _FRAMES:
-            return self._timeline.number("ProfilerStep")
-        if category in _FRAMES:
-            return self._timeline.number(re.sub(r" at 0x[0-9a-fA-F]+>$", ">", name))
-        if category in _OPERATORS:
-            return self._timeline.number(op_kernel(name, *map(_listed, raw)))
-        if category in _DEVICE_WORK:
-            self.saw_device = True
-            return self._timeline.number(device_kernel(name, *map(_listed, raw)))
-        if _DEVICE_CALLS.fullmatch(category):
-            self.saw_device = True
-            return self._timeline.number(Kernel(name, name, device="cpu"))
-        return IGNORED if category in _NO_WORK else UNKNOWN
+    def _op_number(self, name: str, *given: Any) -> int:
+        """An optimiser's step size changes at every call, and must not cost a new kernel."""
+        dims, types, strides, values, stack, modules = given
+        counts = scalars_matter(name) or "attention" in name
+        self._last = (dims, types, strides, values)
+        origin = torch_frames.origin_of(stack or "", modules or "")
+        return self._ops[name, origin, dims, types, strides, values if counts else b""]
+
+    def _op(self, key: _Key) -> int:
+        name, origin = key[:2]
+        dims, types, strides, values = map(_listed, self._last)
+        kernel = op_kernel(name, dims, types, strides, values)
+        traits = Trait.OP | torch_frames.traits_of_op(name)
+        return self._timeline.number(Label(name, kernel, traits, origin, device_work(kernel)))
+
+
+def _link(args: Arguments) -> int:
+    if type(args.correlation) is int:
+        return args.correlation & (1 << 62) - 1
+    sequence, thread = args.sequence, args.forward_thread
+    if type(sequence) is not int or not 0 <= sequence < (1 << SEQUENCE_BITS) - 1:
+        return 0
+    if thread and type(thread) is int and 0 < thread < 1 << 20:
+        return backward_link(sequence, thread)
+    return forward_link(sequence)
 
 
 def _implied_category(event: Event[Arguments]) -> str:

@@ -1,0 +1,103 @@
+"""From the events of a Chrome trace to a timeline, and from its runs to a profile."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from itertools import compress
+from typing import Any, Protocol
+
+import numpy as np
+
+from kernlens.model.caveats import Caveat
+from kernlens.model.profile import Profile
+from kernlens.readers.logs.read import NoRecords
+from kernlens.readers.timeline.builder import Timeline
+from kernlens.readers.timeline.reduce import Reduced
+from kernlens.readers.traces.events import Event, EventStream
+
+IGNORED = -1
+"""In place of a label, for an event that repeats the time of others, or is no work."""
+UNKNOWN = -2
+_END = -3
+
+
+class Labeller(Protocol):
+    def labels(self, events: Sequence[Event[Any]]) -> list[int]:
+        """Return the number of each event's label, IGNORED or UNKNOWN."""
+
+    def links(self, events: Sequence[Event[Any]]) -> list[int]: ...
+
+
+def fill(timeline: Timeline, events: EventStream[Any], labeller: Labeller) -> None:
+    foreign: Counter[str | None] = Counter()
+    names: defaultdict[str, int] = defaultdict(lambda: len(names), {"": 0})
+    # Begin and end events wait here, with their name's number in place of a duration.
+    edges = Timeline(timeline.name)
+    threads = timeline.threads
+    for batch in events:
+        whole = [event for event in batch if event.ph == "X"]
+        if len(whole) < len(batch) and (halves := [e for e in batch if e.ph in ("B", "E")]):
+            labels = zip(halves, labeller.labels(halves), strict=True)
+            edges.extend(
+                [label if event.ph == "B" else _END for event, label in labels],
+                [threads[event.pid, event.tid] for event in halves],
+                [event.ts or 0.0 for event in halves],
+                [names[event.name] for event in halves],
+                labeller.links(halves),
+            )
+        numbers = labeller.labels(whole)
+        if min(numbers, default=0) < 0:
+            foreign.update(e.cat for e, n in zip(whole, numbers, strict=True) if n == UNKNOWN)
+            kept = [number >= 0 for number in numbers]
+            whole, numbers = list(compress(whole, kept)), list(compress(numbers, kept))
+        timeline.extend(
+            numbers,
+            [threads[event.pid, event.tid] for event in whole],
+            [event.ts for event in whole],
+            [event.dur for event in whole],
+            labeller.links(whole),
+        )
+    if foreign:
+        kinds = ", ".join(f"{cat!r:.40} ({count:,})" for cat, count in foreign.most_common(5))
+        text = "left out events of unknown categories: {kinds}."
+        events.caveats.append(Caveat.of("unknown-events", timeline.name, text, kinds=kinds))
+    if unpaired := _pair(edges, timeline):
+        text = "left out {unpaired:,} of its begin and end events, which lack their other half."
+        events.caveats.append(Caveat.of("unpaired-events", timeline.name, text, unpaired=unpaired))
+
+
+def _pair(edges: Timeline, timeline: Timeline) -> int:
+    """Join begin and end events into spans; return how many are left over."""
+    unpaired, threads = 0, list(timeline.threads)
+    opened: defaultdict[int, list[tuple[int, float, float, int]]] = defaultdict(list)
+    columns = list(edges.columns.values())
+    for row in np.argsort(np.asarray(edges.columns["start"]), kind="stable"):
+        label, thread, time, name, link = (column[row] for column in columns)
+        stack = opened[thread]
+        if label != _END:
+            stack.append((label, time, name, link))
+        elif not stack:
+            unpaired += 1
+        else:
+            # At one timestamp, the next op's begin can stand before this op's end.
+            early = len(stack) > 1 and stack[-1][1] == time and stack[-1][2] != name == stack[-2][2]
+            label, start, _, link = stack.pop(-2 if early else -1)
+            if label >= 0:
+                timeline.add(label, threads[thread], start, time - start, link)
+    return unpaired + sum(map(len, opened.values()))
+
+
+def as_profile(
+    format: str, asked: str | None, events: EventStream[Any], reduced: Reduced
+) -> Profile:
+    if (profile := reduced.as_profile(format, asked)) is None:
+        damage = f" ({events.losses.count:,} more are damaged)" if events.losses.count else ""
+        cut = ", and it is cut short" if events.cut_short else ""
+        raise NoRecords(
+            events.name,
+            f"none of its {events.count:,} events{damage} is an op in {asked or format} "
+            f"format{cut}. Did any op run while it was recorded?",
+        )
+    profile.losses, profile.caveats = events.losses, events.caveats
+    if events.is_excerpt:
+        profile.runs[0].facts["excerpt"] = "these events have no list around them"
+    return profile
