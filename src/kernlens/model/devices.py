@@ -31,7 +31,7 @@ class Idle(StrEnum):
     LATENCY = "between kernels"
     """The next kernel was in the queue, and the device took this long to start it."""
     UNKNOWN = "unknown"
-    """The input has no launch for the next kernel."""
+    """The input has no launch for the next kernel, or does not show what held it back."""
 
 
 class Stake(NamedTuple):
@@ -86,6 +86,8 @@ class Device:
     exposed_copy_ms: float = 0.0
     python_traced: bool = False
     """The profiler followed Python's calls, which slows the host."""
+    loads_in_process: bool = False
+    """The host makes its batches itself, with no workers."""
     beside_host: bool = False
     """The host's profile has this device too, and reports on it."""
     by_op: dict[str, float] = field(default_factory=dict)

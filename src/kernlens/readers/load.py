@@ -11,15 +11,17 @@ from pathlib import Path
 from kernlens.errors import KernlensError
 from kernlens.model.caveats import Caveat
 from kernlens.model.profile import Profile
+from kernlens.readers.devices import rocprof
 from kernlens.readers.logs.read import NoRecords, read_log
 from kernlens.readers.merge import as_ranks, as_runs
 from kernlens.readers.own_output import is_own_output, kind_of
 from kernlens.readers.request import Request
 from kernlens.readers.source import Source
-from kernlens.registry import FILE_FORMATS, FORMAT_NAMES, Format, module
+from kernlens.registry import FILE_FORMATS, FORMAT_NAMES, Format, format_named, module
 
 STDIN = "-"
 _MOST_BESIDE_A_LOG = 4
+_NAMED = 5
 _STAMPED_CALL = re.compile(rb"_verbose,(?:v\d+,)?\d+\.\d+,(?:primitive,)?exec,")
 
 
@@ -54,43 +56,54 @@ def files_of(path: str) -> list[Path]:
 
 
 def read_ranks(paths: Sequence[Path], request: Request) -> Profile:
-    """Read the files of one launch. Those with no records are named in a warning."""
-    if len(paths) == 1:
+    """Read the files of one launch. Those that can't be read are named in a warning."""
+    if len(paths) == 1 and request.cluster is None:
         return read_file(paths[0], request)
-    skipped: list[NoRecords] = []
+    from kernlens.readers.ranks import read_each
 
-    def found(results: Iterable[Profile | NoRecords]) -> Iterable[Profile]:
+    failed: list[KernlensError] = []
+
+    def found(results: Iterable[Profile | KernlensError]) -> Iterable[Profile]:
         for done, result in enumerate(results, 1):
             if request.progress:
                 request.progress(done, len(paths))
-            if isinstance(result, NoRecords):
-                skipped.append(result)
-            else:
+            if isinstance(result, Profile):
                 yield result
-        if len(skipped) == len(paths):
-            raise KernlensError(f"None of {len(paths)} files can be read. The first: {skipped[0]}")
-
-    from kernlens.readers.parallel import ordered_map
+            elif isinstance(result, NoRecords) or request.recorded is None:
+                failed.append(result)
+            else:
+                raise result  # a launch that lacks a part can't stand beside the others
+        if len(failed) == len(paths):
+            first = next((error for error in failed if not isinstance(error, NoRecords)), failed[0])
+            if len(paths) == 1:
+                raise first
+            raise KernlensError(f"None of {len(paths)} files can be read. The first: {first}")
 
     each = replace(request, progress=None, call_log=request.call_log or call_log_among(paths))
     try:
-        profile = as_ranks(found(ordered_map(lambda path: _read_rank(path, each), paths)))
+        profile = as_ranks(found(read_each(read_file, paths, each)))
     except BaseException:
         request.stop.set()  # or the other threads would read their files to the end
         raise
-    if skipped:
-        names = ", ".join(error.name for error in skipped[:5]) + ", ..." * (len(skipped) > 5)
-        profile.caveats.append(
-            Caveat.of(
-                "no-records",
-                None,
-                "No records in {skipped} of {files} files: {names}.",
-                skipped=len(skipped),
-                files=len(paths),
-                names=names,
-            )
-        )
+    _note_failures(profile, failed, len(paths))
     return profile
+
+
+def _note_failures(profile: Profile, failed: Sequence[KernlensError], files: int) -> None:
+    if empty := [error.name for error in failed if isinstance(error, NoRecords)]:
+        names = ", ".join([*empty[:_NAMED], "..."] if len(empty) > _NAMED else empty)
+        text = "No records in {skipped} of {files} files: {names}."
+        profile.caveats.append(
+            Caveat.of("no-records", None, text, skipped=len(empty), files=files, names=names)
+        )
+    broken = [str(error) for error in failed if not isinstance(error, NoRecords)]
+    if len(broken) > _NAMED:
+        broken[_NAMED:] = [f"{len(broken) - _NAMED} more files can't be read."]
+    for reason in broken:
+        text = "{reason} The other files are read without it."
+        profile.caveats.append(Caveat.of("bad-rank", None, text, reason=reason))
+    for part in (profile, *profile.companions):
+        part.incomplete |= bool(broken)
 
 
 def call_log_among(paths: Sequence[Path]) -> Path | None:
@@ -125,6 +138,8 @@ def read_file(path: Path | None, request: Request) -> Profile:
         profile.caveats[:0] = source.caveats
         for part in (profile, *profile.companions):
             part.incomplete |= bool(source.caveats)
+            for run in part.runs:
+                run.conditions.warmed_up |= request.delimiter is not None
         for run in profile.runs:
             run.written_at = run.written_at or source.modified_at
         return profile
@@ -141,7 +156,7 @@ def _read_path(path: str, request: Request) -> Profile:
         return read_ranks(_inputs_among(path, matches), request)
     if os.path.isdir(path):  # noqa: PTH112 - unlike Path.is_dir, it never raises
         return _read_folder(Path(path), request)
-    return read_file(Path(path), request)
+    return read_ranks([Path(path)], request)
 
 
 def _is_pattern(path: str) -> bool:
@@ -169,7 +184,7 @@ def _inputs_among(name: str, paths: Sequence[Path]) -> list[Path]:
             f"{name}: it holds only what kernlens wrote, such as {found[0]}. "
             "Name a log or a recording."
         )
-    return inputs
+    return [path for path in inputs if not rocprof.repeats(path, inputs)]
 
 
 def _ranks(path: Path) -> list[Path]:
@@ -203,13 +218,6 @@ def _entries(folder: Path) -> Iterable[Path]:
         yield from (Path(parent, name) for name in folders + files)
 
 
-def _read_rank(path: Path, request: Request) -> Profile | NoRecords:
-    try:
-        return read_file(path, request)
-    except NoRecords as nothing:
-        return nothing
-
-
 def _is_recording(path: Path) -> bool:
     return os.path.isfile(path / "run.json")  # noqa: PTH113
 
@@ -221,6 +229,8 @@ def _is_experiment(path: Path) -> bool:
 def _file_format(source: Source, request: Request) -> Format | None:
     if request.format is not None:
         return next((entry for entry in FILE_FORMATS if entry.name == request.format), None)
+    if source.name.endswith((".nsys-rep", ".qdrep")):  # whatever a later version starts with
+        return format_named("nsys")
     for entry in FILE_FORMATS:
         hinted = any(hint in source.head for hint in entry.hints)
         if hinted and module(entry.reader).detect(source.head):

@@ -18,7 +18,7 @@ def ordered_map(function: Callable[[A], B], items: Iterable[A]) -> Iterator[B]:
 
     With more threads than cores, the one that holds the interpreter lock is often not running.
     """
-    threads = min(_cores(), _MOST_THREADS)
+    threads = min(cores(), _MOST_THREADS)
     if threads == 1:
         yield from map(function, items)
         return
@@ -44,6 +44,6 @@ def _oldest_result(function: Callable[[A], B], jobs: deque[tuple[A, Future[B]]])
     return jobs.popleft()[1].result()
 
 
-def _cores() -> int:
+def cores() -> int:
     usable = getattr(os, "sched_getaffinity", None)
     return len(usable(0)) if usable else os.cpu_count() or 1

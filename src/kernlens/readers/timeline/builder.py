@@ -31,6 +31,8 @@ class Trait(IntFlag):
     """A layer, known by a name of its own. Its path is that of the modules around it."""
     LOADING = auto()
     """The program fetches its next batch."""
+    IN_PROCESS = auto()
+    """It makes that batch itself, with no workers."""
     FORKED = auto()
     """A task that a script function on another thread waits for."""
     SCRIPT = auto()

@@ -26,7 +26,7 @@ class Card(NamedTuple):
     """What an input says about a device, apart from its work."""
 
     name: str | None = None
-    index: str | None = None
+    number: str | None = None
     capability: int | None = None
 
 
@@ -69,7 +69,7 @@ class DeviceReducer:
         gaps = idle.gaps_of(spans, self._host, booked.rows, launch, busy)
         key = str(spans.threads[spans.thread[booked.rows[0]]][0])
         card = setup.cards.get(key, Card())
-        index = card.index or key
+        index = card.number or key
         device = Device(
             name=card.name or f"GPU {index}",
             rank=setup.rank,
@@ -87,6 +87,7 @@ class DeviceReducer:
             copy_ms=covered(~kernel),
             exposed_copy_ms=max(busy.length / 1000 - covered(kernel), 0),
             python_traced=bool((self._traits & int(Trait.PYTHON)).any()),
+            loads_in_process=bool((self._traits & int(Trait.IN_PROCESS)).any()),
             by_op=_by_op(booked.part(~talks)),
             syncs=self._syncs(gaps),
             pageable=_costliest(booked.part(pageable)),
@@ -124,7 +125,7 @@ class DeviceReducer:
     def _work(self, booked: Booked, launch: Rows) -> list[Work]:
         op = np.where(self._graphs[launch], -1, take(self._worker, launch))
         ops, call = np.unique(op[op >= 0], return_inverse=True)
-        by_label = sums(self._spans.label[ops], np.bincount(call, booked.ms[op >= 0]))
+        by_label = sums(self._spans.label[ops], np.bincount(call, booked.ms[op >= 0]).astype(float))
         found = []
         for number, (calls, ms) in by_label.items():
             label = self._spans.labels[number]

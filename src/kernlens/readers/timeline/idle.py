@@ -16,6 +16,8 @@ from kernlens.readers.timeline.nesting import Mask, Rows, Spans
 
 # No host reacts this quickly to a device that has run dry, so even work with no launch was queued.
 _QUEUED_US = 3.0
+# No device takes longer to start queued work. Another process had it, or the trace lacks work.
+_LATENCY_US = 200.0
 
 
 class Host(NamedTuple):
@@ -62,13 +64,14 @@ def gaps_of(spans: Spans, host: Host, work: Rows, launch: Rows, busy: Union) -> 
     slow = length * late - loading
     synced, wait = _after_waits(spans, host.waits, end, slow)
     crossed = queued & _follows_another_stream(spans, host.stream_waits, work, launch)[opener]
+    brief = queued & ~crossed & (length < _LATENCY_US)
     lengths = {
         Idle.INPUT: loading,
         Idle.SYNC: synced,
         Idle.LAUNCH: slow - synced,
         Idle.STREAM: length * crossed,
-        Idle.LATENCY: length * (queued & ~crossed),
-        Idle.UNKNOWN: length * ~(late | queued),
+        Idle.LATENCY: length * brief,
+        Idle.UNKNOWN: length * ~(late | crossed | brief),
     }
     return Gaps(start, lengths, wait)
 

@@ -7,7 +7,9 @@ from kernlens.model.sites import Kernel, Role
 from kernlens.readers.timeline.builder import Label, Trait
 
 DEVICE = "gpu"
-WAITING_CALLS = r"(cuda|cu|hip|mtia|xpu|ze|ur)\w*(Synchronize|EventWait|QueueFinish)\w*|synchronize\w*"
+WAITING_CALLS = (
+    r"(cuda|cu|hip|mtia|xpu|ze|ur)\w*(Synchronize|EventWait|QueueFinish)\w*|synchronize\w*"
+)
 
 _COMMUNICATES = re.compile(
     r"[nr]ccl|mscc?l|oneccl|nvshmem|rocshmem|deep_ep::|cross_device_reduce"
@@ -34,9 +36,7 @@ _SAYS_NOTHING = re.compile(
 )
 
 
-def device_label(
-    name: str, grid: list[Any], block: list[Any], *, copy: bool = False, group: str = ""
-) -> Label:
+def device_kernel(name: str, grid: list[Any], block: list[Any], *, copy: bool = False) -> Kernel:
     """Name device work by its function, without the return type, templates and arguments."""
     op = name if copy else short_name(name)
     sizes = ("x".join(map(str, dims)) for dims in (grid, block))
@@ -44,16 +44,20 @@ def device_label(
     role = Role.DATA_MOVEMENT if copy or _MOVES.match(op) else Role.COMPUTE
     if not copy and _COMMUNICATES.search(op):
         role = Role.COMMUNICATION
+    impl = name if name != op else None
+    return Kernel(f"{DEVICE} {name} {shape}", op, shape=shape, impl=impl, device=DEVICE, role=role)
+
+
+def device_label(
+    name: str, grid: list[Any], block: list[Any], *, copy: bool = False, group: str = ""
+) -> Label:
     traits = Trait.COPY if copy else Trait.KERNEL
     if copy and "Pageable" in name:
         traits |= Trait.PAGEABLE
     if _PLAIN_FP32.search(name) and not _BEFORE_TENSOR_CORES.search(name):
         traits |= Trait.PLAIN_FP32
-    impl = name if name != op else None
-    kernel = Kernel(
-        f"{DEVICE} {name} {shape}", op, shape=shape, impl=impl, device=DEVICE, role=role
-    )
-    return Label(op, kernel, traits, group=group)
+    kernel = device_kernel(name, grid, block, copy=copy)
+    return Label(kernel.op, kernel, traits, group=group)
 
 
 def call_label(name: str) -> Label:
@@ -69,7 +73,7 @@ def call_label(name: str) -> Label:
 
 
 def short_name(name: str) -> str:
-    text = _demangled(re.sub(r"( \(\.kd\)| \[clone \.kd\]|\.kd)$", "", name))
+    text = re.sub(r"( \(\.kd\)| \[clone \.kd\]|\.kd)$", "", name)
     text = text.replace("(anonymous namespace)::", "").replace("<unnamed>::", "")
     function, template = _function(text)
     if template and _LAUNCHERS.search(function):
@@ -96,14 +100,3 @@ def _function(text: str) -> tuple[str, str]:
         elif sign == " " and not depth and (function is not None or text[:at] == "void"):
             start, function, template = at + 1, None, ""  # that was the return type
     return (text[start:].partition("<")[0] if function is None else function), template
-
-
-def _demangled(name: str) -> str:
-    if not name.startswith("_Z"):
-        return name
-    import pycxxfilt
-
-    try:
-        return pycxxfilt.demangle(name) or name
-    except ValueError:
-        return name

@@ -39,7 +39,7 @@ def mark_blocked_copies(spans: Spans, work: Rows, launch: Rows) -> None:
     for number in np.unique(spans.label[calls]).tolist():
         label = spans.labels[number]
         if label.kernel:
-            name = f"{label.name} (waiting)"
+            name = f"blocking {label.name}"
             kernel = replace(label.kernel, key=name, op=name, role=Role.WAITING)
             spans.label[calls[spans.label[calls] == number]] = len(spans.labels)
             spans.labels.append(label._replace(name=name, kernel=kernel))

@@ -65,9 +65,12 @@ def _module_paths(spans: Spans) -> dict[int, str]:
     rows = rows[np.sort(np.unique(spans.label[rows], return_index=True)[1])]
     outer = take(spans.label, take(around, spans.parent[rows]))
     paths: dict[int, str] = {}
+    alone = np.count_nonzero(outer < 0) == 1  # then it is the model, whose own path is empty
     for number, holder in zip(spans.label[rows].tolist(), outer.tolist(), strict=True):
         name, path = spans.labels[number].origin.layer or "", paths.get(holder)
         paths[number] = f"{path[:_LONGEST_PATH]}.{name}" if path else name
+        if alone and holder < 0:
+            paths[number] = ""
     return paths
 
 

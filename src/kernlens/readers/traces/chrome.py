@@ -52,7 +52,7 @@ def fill(timeline: Timeline, events: EventStream[Any], labeller: Labeller) -> No
         timeline.extend(
             numbers,
             [threads[event.pid, event.tid] for event in whole],
-            [event.ts for event in whole],
+            [event.ts or 0.0 for event in whole],
             [event.dur for event in whole],
             labeller.links(whole),
         )

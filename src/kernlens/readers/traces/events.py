@@ -164,7 +164,9 @@ class EventStream(Generic[Args]):
             batch = self._many.decode(b"[%b]" % text[: cuts[-1].start() + 1])
         except (ValueError, msgspec.DecodeError):
             return None
-        untimed = (event for event in batch if event.ts is None or (event.dur < 0 and event.ph == "X"))
+        untimed = (
+            event for event in batch if event.ts is None or (event.dur < 0 and event.ph == "X")
+        )
         return None if any(map(_lacks_time, untimed)) else (batch, cuts[-1].end())
 
     def _walk(self, data: bytes, more: bool) -> tuple[list[Event[Args]], int]:

@@ -40,6 +40,8 @@ def range_label(name: str, *, keep_name: bool) -> Label:
 
 
 def loading_trait(name: str) -> Trait:
+    if "_SingleProcessDataLoaderIter" in name:
+        return Trait.LOADING | Trait.IN_PROCESS
     return Trait.LOADING if _LOADING.search(name) else Trait.NONE
 
 

@@ -1,0 +1,3 @@
+from kernlens.readers.timeline.kernel_names import device_kernel
+
+__all__ = ["device_kernel"]
