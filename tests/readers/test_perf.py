@@ -8,13 +8,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import kernlens
 from kernlens.errors import KernlensError
 from kernlens.model.costs import CPU_TIME
 from kernlens.model.profile import Detail
 from kernlens.readers import source
 from kernlens.readers.load import load
 from kernlens.readers.request import Request
-from kernlens.readers.samples import perf
+from kernlens.readers.samples import folding, perf, perf_script
 
 FLAT = """\
              cnn 7 [001] 10.000001:    1000000 cpu-clock:u:      55d3e172c0 fill+0x50 (/w/cnn)
@@ -333,3 +334,98 @@ def test_any_damage_gives_a_result_or_a_message(read, cnn, data):
         assert "input" in str(error)
     else:
         assert all(site.name for site in profile.pooled())
+
+
+INSTRUCTION = " ilen: 3 insn: 0f 28 d8"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"cnn 7 10.000001: 2000000 cpu-clock:u: 40178b fill+0x8b (/w/cnn){INSTRUCTION}\n",
+        "cnn 7 10.000001: 2000000 cpu-clock:u: 40178b fill insn: 0f 28 d8\n",
+        "cnn 7 10.000001: 2000000 cpu-clock:u: 40178b fill+0x8b (/w/cnn) insn: 0f 28 d8",
+        f"cnn 7 10.000001: 2000000 cpu-clock:u: \n\t 17ab fill+0xab (/w/cnn)\n{INSTRUCTION}\n",
+        f"cnn 7 10.000001: 2000000 cpu-clock:u: 40178b fill+0x8b (/w/cnn)\n  cnn.c:98{INSTRUCTION}\n",
+        "cnn 7 10.000001: 2000000 cpu-clock:u: 40178b fill+0x8b (/w/cnn)\n|98   sum += x[0]\n",
+        "cnn 7 10.000001: 2000000 cpu-clock:u: 40178b fill+0x8b (/w/cnn) ABI:2    AX:0x1\n",
+        "cnn 7 10.000001: 2000000 cpu-clock:u: 40178b fill+0x8b (/w/cnn) 0x40/0x17/P/-/-/0 \n",
+        "cnn 7 10.000001: 2000000 cpu-clock:u: 40178b fill+0x8b (/w/cnn)\t\tmovaps %xmm0, %xmm3\n",
+        "cnn 7 10.000001: 2000000 cpu-clock:u: 40178b fill+0x8b (/w/cnn+0x178b)\n",
+    ],
+)  # fmt: skip
+def test_further_fields_stay_out_of_names(text, read):
+    profile = read(text)
+
+    assert (by_name(profile), profile.losses.count) == ({"fill": 2}, 0)
+    assert {site.library for site in profile.pooled()} <= {"cnn", None}
+
+
+def test_memmove_is_booked_to_each_op_that_called_it(fixtures):
+    profile = kernlens.load(fixtures / "perf" / "minilm_ggml_dwarf.txt.gz")
+
+    rows = [row for row in kernlens.summarize(profile).rows if "memmove" in row["function"]]
+
+    by_op = {row["op"]: round(row["total_ms"], 1) for row in rows}
+    assert by_op == {"DUP": 30.3, "MUL_MAT": 20.2, "loading": 20.2, "copying": 60.6}
+
+
+FOLDS = {"installed": folding.fold, "Python": folding.fold_in_python}
+
+
+def everything(read, text, fold):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(perf_script, "FOLDED_FROM_BYTES", 0 if fold else 1 << 60)
+        patch.setattr(folding, "fold", fold)
+        try:
+            profile = read(text, format="perf", detail=Detail.ALL)
+        except KernlensError as error:
+            return str(error)
+    run = profile.runs[0]
+    costs = {
+        (metric, site): (cost.count, round(cost.total, 6))
+        for metric, sites in run.costs.items()
+        for site, cost in sites.items()
+    }
+    return costs, profile.losses.count, {k: round(ms, 6) for k, ms in run.stacks.items()}
+
+
+@pytest.mark.parametrize("fold", FOLDS)
+@pytest.mark.parametrize("name", ["cnn.txt", "resnet_jit.txt.gz", "minilm_ggml_dwarf.txt.gz"])
+def test_summing_whole_blocks_changes_nothing(name, fold, read, fixtures, monkeypatch):
+    text = (fixtures / "perf" / name).read_bytes()
+    text = gzip.decompress(text) if name.endswith(".gz") else text
+    monkeypatch.setattr(folding, "fold", FOLDS[fold])
+
+    summed = folding.folded(text, lambda first, last: True)
+
+    assert summed.end - summed.start > 0.9 * len(text)
+    assert everything(read, text, FOLDS[fold]) == everything(read, text, None)
+
+
+@pytest.mark.parametrize("fold", FOLDS)
+@given(data=st.data())
+def test_summing_changes_nothing_in_damaged_text(fold, read, data):
+    inlined = sample("10 min+0x1 (inlined)", "10 host+0x1 (/a)", "20 main+0x1 (/a)")
+    stack = sample("30 f+0x1 (/a)", "20 main+0x1 (/a)")
+    samples = [
+        *FLAT.splitlines(keepends=True),
+        inlined,
+        stack,
+        sample("0 [unknown] (/b)"),
+        sample(),
+    ]
+    text = "".join(data.draw(st.lists(st.sampled_from(samples), min_size=6, max_size=12)))
+    for _ in range(data.draw(st.integers(0, 2))):
+        at, length = data.draw(st.integers(0, len(text))), data.draw(st.integers(0, 40))
+        text = text[:at] + data.draw(st.text("\n\t :().#0f[]/+", max_size=3)) + text[at + length :]
+
+    assert everything(read, text, FOLDS[fold]) == everything(read, text, None)
+
+
+def test_a_window_cuts_through_a_long_file(tmp_path):
+    line = "cnn 7 {:.6f}:    1000000 cpu-clock:u:  55d3e172c0 fill+0x50 (/w/cnn)\n"
+    text = "".join(line.format(number / 1000) for number in range(1, 9000))
+    details = {"clock_offset_ms": 0, "window_start_ms": 2000.5, "window_end_ms": 7000.5}
+
+    assert by_name(recording(tmp_path, text.encode(), details=details)) == {"fill": 5000}

@@ -24,6 +24,7 @@ class Rate(NamedTuple):
 _CACHE, _BRANCH = "--cache-sim=yes", "--branch-sim=yes"
 _WRITE_BACK, _USE = "--tool=callgrind --simulate-wb=yes", "--tool=callgrind --cacheuse=yes"
 _SYSTEM = "--tool=callgrind --collect-systime=nsec"
+_AS_RECORD_DOES = ", as `kernlens record --with cachegrind` does"
 
 EVENTS = {
     "Ir": Event("instructions executed"),
@@ -101,7 +102,7 @@ def not_recorded(profile: Profile, name: str) -> KernlensError:
             return KernlensError(f"{profile.label} has no event {name}. Write it as {event}.")
     for event, (words, flag) in EVENTS.items():
         if flag and event.lower() == current_name(name).lower():
-            ours = ", as `kernlens record --with cachegrind` does" * (flag in (_CACHE, _BRANCH))
+            ours = _AS_RECORD_DOES if flag in (_CACHE, _BRANCH) else ""
             return KernlensError(
                 f"{event} ({words}) was not recorded in {profile.label}. "
                 f"Run valgrind with {flag}{ours}. {has}"

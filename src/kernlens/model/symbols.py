@@ -95,14 +95,14 @@ def plain_name(symbol: str) -> str:
     while (shorter := _SUFFIX.sub("", name)) != name:
         name = shorter
     if name.startswith(("_Z", "__Z", "_R")):
-        name = _demangled(name) or _demangled(_ISA.sub("", name)) or name
+        name = demangled(name) or demangled(_ISA.sub("", name)) or name
     if "(" in name or " " in name:
         name = _without_signature(name) or name
     name = _RUST_HASH.sub("", name) or name
     return _ISA.sub("", name) if name.startswith(_ISA_FAMILIES) else name
 
 
-def _demangled(symbol: str) -> str | None:
+def demangled(symbol: str) -> str | None:
     # Each back-reference can double the name, so a hundred could fill any memory.
     if len(_BACK_REFERENCE.findall(symbol)) > _MOST_BACK_REFERENCES:
         return None

@@ -41,9 +41,7 @@ def _in_launch(profile: Profile, run: Run) -> Iterator[Finding | None]:
 
         sampled = samples.SampledCosts(run, profile.metric)
         # Samples can fall in any library's functions.
-        paths = filter(
-            None, (getattr(library, "sampled_findings", None) for library in registry.LIBRARIES)
-        )
+        paths = filter(None, (library.sampled_findings for library in registry.LIBRARIES))
         for module in (samples, *map(registry.module, paths)) if sampled.is_telling else ():
             yield from (rule(sampled) for rule in module.RULES.values())
 

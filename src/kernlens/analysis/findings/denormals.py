@@ -18,6 +18,7 @@ from kernlens.analysis.findings.run_costs import (
     RunCosts,
     fastest_ms,
 )
+from kernlens.model.costs import Cost
 from kernlens.model.origins import NO_ORIGIN, Origin
 from kernlens.model.sites import Kernel, Role
 from kernlens.units import amount
@@ -69,26 +70,37 @@ def _computes_on_floats(group: KernelGroup) -> bool:
     return floats and group.tuned_on_cpu and group.role is Role.COMPUTE
 
 
+def _is_timed_often(costs: RunCosts, cost: Cost) -> bool:
+    """Any one call can be interrupted."""
+    calls = cost.first.count + cost.later.count
+    if not calls and costs.run.steps:
+        calls = costs.run.steps.count
+    return calls >= thresholds.DENORMAL_CALLS
+
+
 def _slow_in_one_layer(costs: RunCosts) -> Iterator[_Suspect]:
     if not costs.run.origins:
         return
     twins: dict[Hashable, list[_Use]] = defaultdict(list)
     for origin, kernel, cost in costs.by_origin():
         comparable = origin.layer is not None and kernel.shape and cost.count
-        recurs = costs.all_recur or cost.count > 1
-        if comparable and recurs and _computes_on_floats(KernelGroup.of(kernel)):
+        if (
+            comparable
+            and _is_timed_often(costs, cost)
+            and _computes_on_floats(KernelGroup.of(kernel))
+        ):
             # Each node of a graph is a kernel of its own. Elsewhere the key says more.
             work = (kernel.op, kernel.shape, kernel.dtype, kernel.impl)
             same = work if kernel.node else kernel.key
             twins[same].append(_Use(fastest_ms(cost), cost.count, origin, kernel))
+    # Short of a core, a call can be that many times slower than a lucky one.
+    factor = thresholds.DENORMAL_FACTOR / max(1 - (costs.run.conditions.run_queue_share or 0), 0.01)
     for uses in twins.values():
         fast = min(uses, key=lambda use: use.call_ms)
         # An op that returns its input, or hands its work to another, is no measure.
         if fast.call_ms < thresholds.TINY_OP_MS:
             continue
-        slow_ms = max(
-            thresholds.DENORMAL_FACTOR * fast.call_ms, fast.call_ms + thresholds.DENORMAL_EXCESS_MS
-        )
+        slow_ms = max(factor * fast.call_ms, fast.call_ms + thresholds.DENORMAL_EXCESS_MS)
         for use in uses:
             if use.call_ms >= slow_ms and use.origin.layer != fast.origin.layer:
                 yield _Suspect(
@@ -104,12 +116,14 @@ def _slow_in_one_layer(costs: RunCosts) -> Iterator[_Suspect]:
 def _slow_among_its_kind(costs: RunCosts, operand_bytes: OperandBytes) -> Iterator[_Suspect]:
     """Compare the rates of large products and convolutions that one implementation runs."""
     for group in costs.groups(lambda group: group.multiplies and _computes_on_floats(group)):
+        if not costs.matters(costs.time_in(group.__eq__), thresholds.DENORMAL_SHARE):
+            continue
         rates = [
             (kernel.flops / call_ms, kernel, cost)
             for kernel, cost in costs.costliest(group)
             if kernel.flops
             and kernel.flops >= thresholds.ARITHMETIC_FLOPS
-            and (costs.all_recur or cost.count > costs.run.processes)
+            and _is_timed_often(costs, cost)
             and (call_ms := fastest_ms(cost))
         ]
         if not rates:

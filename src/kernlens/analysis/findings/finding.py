@@ -29,7 +29,7 @@ class Finding(NamedTuple):
             for word, names in (("in", layers), ("at", self.lines))
             if names
         ]
-        return f"Look {'; '.join(parts)}." if parts else ""
+        return f"Costliest {'; '.join(parts)}." if parts else ""
 
     @property
     def message(self) -> str:

@@ -30,6 +30,7 @@ _ARITHMETIC = ("convolution", "matmul", "inner_product", "fullyconnected", "gemm
 _ARITHMETIC_ENDINGS = ("mm", "linear", "conv", "conv1d", "conv2d", "conv3d")
 _OWN_WORK = (Role.COMPUTE, Role.DATA_MOVEMENT)
 _SCREENED = 500
+_COMPARED = 100
 
 
 class KernelGroup(NamedTuple):
@@ -140,7 +141,7 @@ class RunCosts:
         return [group for group in self._groups if wanted(group)]
 
     def costliest(self, group: KernelGroup) -> list[Member]:
-        return costliest(zip(*self._groups[group], strict=True), _SCREENED)
+        return costliest(zip(*self._groups[group], strict=True), _COMPARED)
 
     def time_in(self, wanted: Callable[[KernelGroup], object]) -> float:
         return sum(total for group, total in self._totals.items() if wanted(group))

@@ -62,7 +62,7 @@ def cpu_starved(costs: RunCosts) -> Finding | None:
         return None
     count, cpus = costs.threads, conditions.usable_cpus
     wanted = (count or 1) * costs.run.processes
-    cause = "Other programs, or a CPU quota, take the cores. Every time above is too long by that."
+    cause = "Other programs or a CPU quota take the cores, so all of its times are too long."
     advice, remedy = "Run it on cores that nothing else uses, or raise the quota.", None
     if cpus and wanted > cpus and (count or 1) > 1:
         cause = f"It runs {wanted} threads on {amount(cpus)} usable CPU{'' if cpus == 1 else 's'}."

@@ -93,6 +93,7 @@ TWO_RUNTIMES_STARVED_SHARE = 0.10
 # Cold caches and fresh pages make one layer up to about four times as slow as its twin.
 DENORMAL_FACTOR = 6
 DENORMAL_EXCESS_MS = 0.1
+DENORMAL_CALLS = 3
 DENORMAL_SHARE = 0.15
 # Among kernels that are bound by arithmetic, sizes alone don't make one this much slower.
 DENORMAL_RATE_FACTOR = 15

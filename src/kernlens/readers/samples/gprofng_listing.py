@@ -105,18 +105,10 @@ def to_profile(listing: Listing, name: str, request: Request, interval_ms: float
         samples = round(time / interval_ms) if interval_ms else 0
         run.cost(CPU_TIME, site).add_bulk(time * scale, samples)
     if total - listed > 1e-6:
-        rest = Function("[rounding]" if rounding else "[not listed]")
+        rest = Function("[rounding]" if rounding else sampled_run.NOT_LISTED)
         run.cost(CPU_TIME, rest).add_bulk(total - listed)
     if not rounding:
-        profile.caveats.append(
-            Caveat.of(
-                "rows-missing",
-                name,
-                "the table lists only {share:.0%} of its total. The rest counts as "
-                "overhead, under [not listed].",
-                share=listed / total,
-            )
-        )
+        profile.caveats.append(sampled_run.rows_missing(name, listed / total))
     every = f"every {interval_ms:.3g} ms, " if interval_ms else ""
     run.facts["sampled"] = f"{every}with{'' if listing.tree else 'out'} stacks"
     sampled_run.check_count(

@@ -8,6 +8,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -20,6 +21,7 @@ from kernlens.model.sites import Kernel
 from kernlens.readers.logs.read import NoRecords
 from kernlens.readers.request import Request
 from kernlens.readers.samples import perf_script, sampled_run
+from kernlens.readers.samples.perf_events import EventNames
 from kernlens.readers.source import Source
 
 if TYPE_CHECKING:
@@ -28,8 +30,6 @@ if TYPE_CHECKING:
 SAMPLES = Metric("samples", "samples", Basis.SAMPLED)
 """For text that doesn't say what a sample stands for."""
 
-_EVENT = re.compile(r"(?:(cpu\w*|armv\w+)/)?([^/]+?)(?:/.*?)?(?:[:/]([ukhIGHpPSDWeb]*))?")
-_CLOCKS = ("cpu-clock", "task-clock")
 _REFERENCE_TIME = re.compile(r"# reference time: .* = (\d+\.\d+) \(TOD\) = (\d+\.\d+) ")
 _PENDING_CHARACTERS = 1 << 23
 
@@ -90,7 +90,7 @@ class _Builder:
         self.calls = _call_times(request)
         self._script, self._request, self._name = script, request, name
         self._stacks = Stacks(request.kernel_patterns)
-        self._claims: dict[tuple[str, str | None], set[str]] = {}
+        self._names = EventNames()
         self._whole_ms = 0.0
         self._joined = 0
         self._stack_costs: dict[Metric, Counter[tuple[str, ...]]] = {}
@@ -99,7 +99,7 @@ class _Builder:
         """Sum the samples whose text is alike, so that each such text is resolved only once."""
         pending: dict[tuple[object, ...], _Alike] = {}
         size = 0
-        for period, event, frames, kernel in self._placed():
+        for period, event, frames, count, kernel in self._placed():
             # Where in its function a sample fell is what varies most, and changes nothing.
             start, _, end = (frames or "").partition("+0x")
             symbol, callers = start.lstrip().partition(" ")[2], end.partition(" ")[2]
@@ -109,13 +109,14 @@ class _Builder:
                     self._charge(pending.values())
                     pending, size = {}, 0
                 alike = pending[key] = _Alike(event, bool(period), frames, kernel)
-            alike.count += 1
+            alike.count += count
             alike.periods += int(period or 1)
         self._charge(pending.values())
 
     def describe(self, profile: Profile) -> None:
         run = self.run
-        run.stacks = self._stack_costs.get(profile.metric, Counter())
+        if self._stacks.seen_callers:
+            run.stacks = self._stack_costs.get(profile.metric, Counter())
         _complete_lines(run)
         for line in self._script.header:
             if line.startswith("# cmdline : "):
@@ -141,12 +142,7 @@ class _Builder:
                 )
             )
         if lost := self._script.lost_samples:
-            yield Caveat.of(
-                "lost-samples",
-                self._name,
-                "perf lost {lost:,} events while recording. Use a lower rate.",
-                lost=lost,
-            )
+            yield sampled_run.lost_samples(self._name, lost)
         if self.calls is not None and not self._joined and self._request.recorded is None:
             yield (
                 Caveat.of(
@@ -158,20 +154,28 @@ class _Builder:
                 )
             )
 
-    def _placed(self) -> Iterator[tuple[str | None, str | None, str | None, Kernel | None]]:
+    def _placed(self) -> Iterator[tuple[str | None, str | None, str | None, int, Kernel | None]]:
         """Give each sample its logged call, and take the frames from those outside the window."""
-        start, end = sampled_run.window_ms(self._request)
-        if start is None and end is None and not self.calls:
-            yield from ((period, event, frames, None) for _, period, event, frames in self._script)
+        window = sampled_run.window_ms(self._request)
+        if window == (None, None) and not self.calls:
+            yield from ((*sample[1:], None) for sample in self._script)
             return
-        start, end, offset = start or -math.inf, end or math.inf, None
-        for time, period, event, frames in self._script:
-            offset = self._clock_offset_ms() if offset is None else offset
-            now = float(time) * 1000 + offset if time else math.nan
-            if now < start or now > end:
-                yield period, event, None, None
+        start, end = window[0] or -math.inf, window[1] or math.inf
+        offset = cache(self._clock_offset_ms)  # which needs the header to have been read
+
+        def side(seconds: float) -> int:
+            now = seconds * 1000 + offset()
+            return (now > end) - (now < start)
+
+        # perf lists samples in the order of their times.
+        self._script.are_alike = lambda first, last: not self.calls and side(first) == side(last)
+        for time, period, event, frames, count in self._script:
+            seconds = float(time) if time else math.nan
+            if side(seconds):
+                yield period, event, None, count, None
             else:
-                yield period, event, frames, self.calls.at(now) if self.calls else None
+                kernel = self.calls.at(seconds * 1000 + offset()) if self.calls else None
+                yield period, event, frames, count, kernel
 
     def _clock_offset_ms(self) -> float:
         """Return what to add to a sample's time to count from the epoch."""
@@ -202,7 +206,7 @@ class _Builder:
             if with_lines and file:
                 counts = run.lines.setdefault(SourceLine(function, file, line), Counter())
                 sampled_run.add(counts, metric, amount)
-            if with_stacks and self._stacks.seen_callers:
+            if with_stacks:
                 stack = self._stacks.names(frames, function.name)
                 sampled_run.add(self._stack_costs.setdefault(metric, Counter()), stack, amount)
         if sum(map(len, run.costs.values())) > limits.DISTINCT_SITES:
@@ -218,7 +222,7 @@ class _Builder:
         if event is None:
             named = [line for line in self._script.header if line.startswith("# event : ")]
             name = named[0].partition("name = ")[2].partition(",")[0] if len(named) == 1 else ""
-        name = self._metric_name(event or name or "events")
+        name = self._names.metric_name(event or name or "events")
         metric, factor = Metric(name, "events", Basis.SAMPLED), period or 1
         if period is None:
             first = all(known != SAMPLES for known, _ in self.events.values())
@@ -227,18 +231,6 @@ class _Builder:
             metric, factor = CPU_TIME, period / 1e6
         self.events[event, weighed] = metric, factor
         return metric, factor
-
-    def _metric_name(self, event: str) -> str:
-        """Add up events that split one quantity by mode or kind of core, but none that overlap."""
-        if not (found := _EVENT.fullmatch(event)):
-            return event
-        name = CPU_TIME.name if found[2] in _CLOCKS else found[2].replace("cpu-cycles", "cycles")
-        modes = set(found[3] or "") & set("uk") or set("uk")
-        claimed = self._claims.setdefault((name, found[1]), set())
-        if claimed & modes:
-            return event
-        claimed |= modes
-        return name
 
 
 def _complete_lines(run: Run) -> None:

@@ -6,15 +6,19 @@
 """
 
 import re
-from collections.abc import Iterator
-from typing import NamedTuple, TypeAlias
+from collections.abc import Callable, Iterator
+from typing import TypeAlias
 
 from kernlens.model.caveats import Losses
 from kernlens.readers.logs import repair
+from kernlens.readers.samples import folding
+from kernlens.readers.samples.perf_frames import FRAME, LONGEST_LINE, without_more_fields
 from kernlens.readers.source import Source
 
-Sample: TypeAlias = tuple[str | None, str | None, str | None, str]
-"""Its time, period and event as printed, and the text of its frames, which `frames` parses."""
+Sample: TypeAlias = tuple[str | None, str | None, str | None, str, int]
+"""Its time, period and event as printed, the text of its frames, and how many it stands for."""
+
+FOLDED_FROM_BYTES = 1 << 17
 
 _EVENT = r"[A-Za-z_][^\s(]{0,200}"
 _USUAL_EVENT = (
@@ -34,34 +38,20 @@ _UNTIMED = re.compile(
 )
 _HINT = re.compile(rb"\.\d{6,9}:|clock|cycles|instructions|-misses|-faults")
 _SURE_FRAME = re.compile(r"(?<!\S)[0-9a-f]{1,16} \S.*(?:\+0x[0-9a-f]+ \(| \([/[].*\)\s*$)")
-_FRAME = re.compile(r"\s*(?:[0-9a-f]{1,16} {2,}(?=[0-9a-f]{1,16} ))?([0-9a-f]{1,16})(?: (.*))?")
 _FIRST_FRAME = re.compile(r"^(.{0,300}?)(?:\t| {4}|(?= [0-9a-f]{16} )) *[0-9a-f]+ \S.*\)\r?$", re.M)
-_SOURCE_LINE = re.compile(r"\s*+(?:(.*):(\d{1,9})|\S.*(?:\[[0-9a-f]+\]|\+\d+|:\?))")
-_NOTE = re.compile(r"(?: \(discriminator \d+\))?( \(inlined\))?$")
-_OFFSET = re.compile(r"\+0x[0-9a-f]+$")
 _PIECE = re.compile(r"\n(?!\t)")
 _PART_OF_SAMPLE = re.compile(r"\+0x[0-9a-f]|\d\.\d{6}|(?:-clock|cycles)\S{0,5}:|^\s+[0-9a-f]+ \S")
 _DECORATED = re.compile(r"[^\t -~]|\[[\d;]*m|&(?:lt|gt|nbsp);|^\*\*|^`")
 _LOST = re.compile(r"PERF_RECORD_LOST lost (\d{1,15})")
 _FREQUENCY = re.compile(r"# event : name = (\S+?),.*? sample_freq \} = (\d{1,15}),(.*)")
-_LONGEST_LINE = 1 << 14
 _MOST_LINES = 4096
-
-
-class RawFrame(NamedTuple):
-    address: str
-    symbol: str
-    library: str | None
-    inlined: bool = False
-    file: str | None = None
-    line: int = 0
 
 
 def is_script(head: bytes) -> bool:
     """Say whether the text holds a sample. Many logs have lines that start like one."""
     if not _HINT.search(head):
         return False
-    lines = [_plain(line)[:_LONGEST_LINE] for line in head.decode(errors="replace").split("\n")]
+    lines = [plain(line)[:LONGEST_LINE] for line in head.decode(errors="replace").split("\n")]
     for index, line in enumerate(lines):
         if found := _TIMED.search(line) or _UNTIMED.search(line):
             tail = line[found.end() :].rstrip()
@@ -69,7 +59,7 @@ def is_script(head: bytes) -> bool:
             if _SURE_FRAME.search(f" {tail}") or _SURE_FRAME.search(after):
                 return True
             usual = found[3] and re.match(_USUAL_EVENT, found[3])
-            if usual and (found[1] or found[2]) and (not tail or _FRAME.fullmatch(tail)):
+            if usual and (found[1] or found[2]) and (not tail or FRAME.fullmatch(tail)):
                 return True
     return False
 
@@ -82,8 +72,10 @@ class Script:
         self.lost_samples = 0
         self.header: list[str] = []
         """The comments of `--header`."""
+        self.are_alike: Callable[[float, float], bool] = lambda first, last: True
+        """Whether the samples between two times may be summed."""
         self._source = source
-        head = "\n".join(map(_plain, source.head.decode(errors="replace").split("\n")))
+        head = "\n".join(map(plain, source.head.decode(errors="replace").split("\n")))
         self._opening = _TIMED if _TIMED.search(head) else _UNTIMED
         first = self._opening.search(head)
         frame = _FIRST_FRAME.search(head, first.end()) if first else None
@@ -99,6 +91,9 @@ class Script:
         lines: list[str] = []  # of the sample that is open
         in_damage = False
         for piece in self._pieces():
+            if not isinstance(piece, str):
+                yield from ((piece.time, *sample) for sample in piece.samples)
+                continue
             line, _, rest = piece.partition("\n")
             found = search(line) if line else None
             if lines:
@@ -108,7 +103,7 @@ class Script:
                         lines.clear()
                     lines.append(piece)
                     continue
-                yield time or None, period, event, "\n".join(lines)
+                yield time or None, period, event, "\n".join(lines), 1
                 lines = []
             if not found or "PERF_RECORD_" in line:
                 in_damage = bool(piece) and self._stray(line, rest, in_damage)
@@ -121,7 +116,7 @@ class Script:
             else:
                 lines = [rest or line[found.end() :]]
         if lines:
-            yield time or None, period, event, "\n".join(lines)
+            yield time or None, period, event, "\n".join(lines), 1
 
     def period_of(self, event: str) -> float | None:
         """Return what one sample stands for, where only the header tells."""
@@ -132,34 +127,46 @@ class Script:
                 return 1e9 / int(found[2]) if "-clock" in event else None
         return None
 
-    def _pieces(self) -> Iterator[str]:
-        """Yield each line together with the tab-indented lines under it."""
+    def _pieces(self) -> Iterator[str | folding.Folded]:
+        """Yield each line together with the tab-indented lines under it, or many samples summed."""
+        plain = not self._prefix and not self._double_spaced
         for block in self._source.blocks():
-            self._number += self._text.count("\n")
-            self._text = text = block.decode(errors="replace")
-            if "\r" in text:
-                text = re.sub(r"\r+\n", "\n", text)
-            if self._prefix or not text.isascii() or re.search(r"\x1b|\[0?m|&[lg]t;", text[:9999]):
-                text = "\n".join(map(self._mended, text.split("\n")))
-            elif "\x1b" in text:
-                text = "\n".join(map(_plain, text.split("\n")))
-            if not block.endswith(b"\n"):
-                text = self._without_cut_frame(text)
-            if self._double_spaced:
-                text = re.sub(r"\n\n+", "\n", text).removeprefix("\n")
-            yield from _PIECE.split(text.removesuffix("\n"))
+            is_long = len(block) >= FOLDED_FROM_BYTES
+            if plain and is_long and (summed := folding.folded(block, self.are_alike)):
+                yield from self._split(block[: summed.start])
+                yield summed
+                self._number += summed.lines
+                block = block[summed.end :]
+            yield from self._split(block)
+
+    def _split(self, block: bytes) -> list[str]:
+        self._number += self._text.count("\n")
+        self._text = text = block.decode(errors="replace")
+        if "\r" in text:
+            text = re.sub(r"\r+\n", "\n", text)
+        if self._prefix or not text.isascii() or re.search(r"\x1b|\[0?m|&[lg]t;", text[:9999]):
+            text = "\n".join(map(self._mended, text.split("\n")))
+        elif "\x1b" in text:
+            text = "\n".join(map(plain, text.split("\n")))
+        if not block.endswith(b"\n"):
+            text = self._without_cut_frame(text)
+        if self._double_spaced:
+            text = re.sub(r"\n\n+", "\n", text).removeprefix("\n")
+        return _PIECE.split(text.removesuffix("\n"))
 
     def _mended(self, line: str) -> str:
-        line = _plain(line)
+        line = plain(line)
         return self._prefix.strip(line) if self._prefix else line
 
     def _without_cut_frame(self, last: str) -> str:
         """A file that ends inside a symbol would give a function that doesn't exist."""
-        if last.rstrip().endswith(")") or not re.search(rb"\)\s*\n", self._source.head):
+        if without_more_fields(last).rstrip().endswith(")") or not re.search(
+            rb"\)\s*\n", self._source.head
+        ):
             return last
         found = self._opening.search(last)
         start = found.end() if found else 0
-        if not _FRAME.fullmatch(last, start):
+        if not FRAME.fullmatch(last, start):
             return last
         self._lose(last, "the last frame is cut short")
         return last[:start]
@@ -190,61 +197,7 @@ def _continues(line: str, event: str | None) -> bool:
     return bool(line.strip()) and not damaged_sample and not line.startswith("#")
 
 
-def frames(text: str) -> list[RawFrame]:
-    """Parse some of a sample's frames, each with the source line under it, if any."""
-    parsed: list[RawFrame] = []
-    unfinished = ""
-    for whole_line in text.split("\n"):
-        line = _bounded(whole_line)
-        note = _NOTE.search(line) if ":" in line or "[" in line else None
-        place = note and parsed and _SOURCE_LINE.fullmatch(line, 0, note.start())
-        if place and note and not line.startswith("\t") and not re.match(r"\s*[0-9a-f]+ ", line):
-            known = place[1] not in (None, "", "??")
-            file, number = (place[1], int(place[2])) if known else (None, 0)
-            inlined = parsed[-1].inlined or bool(note[1])
-            parsed[-1] = parsed[-1]._replace(file=file, line=number, inlined=inlined)
-            unfinished = ""
-        elif unfinished and not line[:1].isspace() and not re.match(r"[0-9a-f]{3,} \S", line):
-            unfinished = _bounded(unfinished + line)  # a terminal wrapped it
-            if (whole := _frame(unfinished)) and whole.library:
-                parsed[-1], unfinished = whole, ""
-        elif frame := _frame(line):
-            parsed.append(frame)
-            unfinished = "" if frame.library or frame.inlined else line
-    return parsed
-
-
-def _bounded(line: str) -> str:
-    """Cut the middle out of a huge template's name, to keep its start and its library."""
-    return line if len(line) <= _LONGEST_LINE else line[: _LONGEST_LINE // 2] + line[-1024:]
-
-
-def _frame(line: str) -> RawFrame | None:
-    if not (found := _FRAME.fullmatch(line.rstrip())):
-        return None
-    symbol, library = _split_library((found[2] or "").strip())
-    symbol = _OFFSET.sub("", symbol)
-    if library == "inlined":
-        return RawFrame(found[1], symbol, None, inlined=True)
-    return RawFrame(found[1], symbol, library)
-
-
-def _split_library(text: str) -> tuple[str, str | None]:
-    """Both a C++ name and a path can hold brackets, so match the last one backwards."""
-    if not text.endswith(")"):
-        return text, None
-    start = len(text)
-    for _ in range(8):
-        if (start := text.rfind("(", 0, start)) < 0:
-            break
-        if text.count("(", start) == text.count(")", start):
-            if start and text[start - 1] != " ":
-                break
-            return text[:start].rstrip(), text[start + 1 : -1]
-    return text, None
-
-
-def _plain(line: str) -> str:
+def plain(line: str) -> str:
     line = line.rstrip("\r")
     if not _DECORATED.search(line):
         return line

@@ -3,15 +3,15 @@
 import re
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
-from itertools import groupby
+from itertools import chain, groupby
 from typing import NamedTuple
 
 from kernlens.model import symbols
 from kernlens.model.sites import Function
 from kernlens.model.symbol_rules import Role
 from kernlens.model.symbols import Frame
-from kernlens.readers.samples import perf_script
-from kernlens.readers.samples.perf_script import RawFrame
+from kernlens.readers.samples import perf_frames
+from kernlens.readers.samples.perf_frames import RawFrame
 
 _ONE_FRAME = re.compile(r"\n(?=\t)")
 
@@ -27,7 +27,7 @@ class Stacks:
 
     def __init__(self, patterns: Sequence[re.Pattern[str]]) -> None:
         self._patterns = patterns
-        self._parse = lru_cache(maxsize=1 << 15)(perf_script.frames)
+        self._parse = lru_cache(maxsize=1 << 15)(perf_frames.frames)
         self._frame = lru_cache(maxsize=1 << 15)(self._classify)
         self.seen_callers = False
 
@@ -58,7 +58,9 @@ class Stacks:
         return (*reversed(names[names.index(leaf) + 1 if leaf in names else 1 :]), leaf)
 
     def _raw(self, text: str) -> Iterator[RawFrame]:
-        for part in _ONE_FRAME.split(text):
+        # Most samples are settled by their first frame, so the rest is split only on demand.
+        first, *rest = _ONE_FRAME.split(text, maxsplit=1)
+        for part in chain([first], chain.from_iterable(map(_ONE_FRAME.split, rest))):
             # Passing over a damaged frame would charge its sample to the caller.
             yield from self._parse(part) or [RawFrame("", symbols.UNKNOWN, None)]
 

@@ -12,6 +12,7 @@ FEW_SAMPLES = 100
 """With fewer, a share can be off by ten points."""
 ITERATIONS = "iterations"
 """In a recording's details of the launch, if `kernlens onnx` made it."""
+NOT_LISTED = "[not listed]"
 _CLOCK_TICK_MS = 10
 
 
@@ -104,6 +105,16 @@ def check_count(profile: Profile, request: Request, name: str, samples: float) -
                 remedy=remedy,
             )
         )
+
+
+def lost_samples(name: str, lost: int) -> Caveat:
+    text = "perf lost {lost:,} events while recording. Use a lower rate."
+    return Caveat.of("lost-samples", name, text, lost=lost)
+
+
+def rows_missing(name: str, share: float) -> Caveat:
+    text = "the table lists only {share:.0%} of its total. The rest is under [not listed]."
+    return Caveat.of("rows-missing", name, text, share=min(share, 0.99))
 
 
 def _number(value: Any) -> float | None:

@@ -5,7 +5,7 @@ instruction addresses are dropped; threads, parts and calling contexts are added
 """
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import chain, zip_longest
@@ -94,7 +94,7 @@ def parse(source: Source, *, keep_lines: bool) -> Dump:
     if not parser.dump.events:
         raise KernlensError(
             f"{source.name}: it has no `events:` line, so it is not Cachegrind or Callgrind "
-            "output. Give the raw file, such as cachegrind.out.1234, not an annotated report."
+            "output. Give the raw file, such as cachegrind.out.1234."
         )
     return parser.dump
 
@@ -109,17 +109,24 @@ class _Parser:
         self._texts: dict[str, str] = {}
         self._rows: list[Counts] = []
         self._row_lines: list[int] = []
-        self._in_command = False
+        self._in_command = self._has_begun = False
         self._start_part(new_process=True)
 
     def feed(self, lines: Iterable[bytes]) -> None:
-        for line in lines:
+        for line in lines if self._has_begun else self._from_header(lines):
             self._number += 1
             if line and line[0] in _COST_START and not self._in_command:
                 self._cost(line)
             elif line := line.strip():
                 self._other(line)
         self._flush()
+
+    def _from_header(self, lines: Iterable[bytes]) -> Iterator[bytes]:
+        """Pass over a title, or whatever else was written above the file."""
+        for line in lines:
+            key, colon, _ = line.strip().partition(b":")
+            self._has_begun |= bool(colon) and key in HEADER_KEYS
+            yield line if self._has_begun or line.startswith(b"#") else b""
 
     def feed_unended(self, line: bytes) -> None:
         """Take the last line, which may have been cut inside a number."""
@@ -194,7 +201,7 @@ class _Parser:
             pass  # undocumented: the recursion depth and the line of a basic block
         elif line[0] in _COST_START:
             self._cost(line)
-        elif line.startswith(b"#"):
+        elif line.startswith((b"#", b"```")):
             self.dump.callgrind |= line == b"# callgrind format"
         else:
             self._header(line)

@@ -41,12 +41,18 @@ _NO_CALLS = Spread()
 
 
 def detect(head: bytes) -> bool:
+    if not re.search(rb"(?:^|[\r\n])[ \t]*events:", head):
+        return False
     first = _FIRST_WORD.search(head)
-    return bool(first and first[1] in HEADER_KEYS and re.search(rb"(?:^|[\r\n])events:", head))
+    # Under a title, it takes a function to tell it from a program's own output.
+    return bool(first and first[1] in HEADER_KEYS) or bool(re.search(rb"[\r\n][ \t]*fn=", head))
 
 
 def read(source: Source, request: Request) -> Profile:
-    dump = parse(source, keep_lines=Detail.LINES in request.detail)
+    return to_profile(parse(source, keep_lines=Detail.LINES in request.detail), source, request)
+
+
+def to_profile(dump: Dump, source: Source, request: Request) -> Profile:
     metrics = [Metric(name, _unit(name), Basis.SIMULATED) for name in dump.events]
     main = next((metric for metric in metrics if metric.name == "Ir"), metrics[0])
     caveats = [

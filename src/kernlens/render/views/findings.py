@@ -3,8 +3,22 @@
 from collections.abc import Iterator, Sequence
 
 from kernlens.analysis.findings import Finding, remedies
-from kernlens.render.document import Block, Paragraph, Span
+from kernlens.analysis.summary import ProfileSummary
+from kernlens.render.document import Block, Heading, Paragraph, Span
 from kernlens.units import amount
+
+
+def sections(parts: Sequence[ProfileSummary]) -> Iterator[Block]:
+    """List each input's findings, those of the libraries that it called among them."""
+    inputs: list[tuple[str, list[Finding]]] = []
+    for part in parts:
+        if not (part.companion and inputs):
+            inputs.append((part.profile.label, []))
+        inputs[-1][1].extend(part.findings)
+    for label, findings in inputs:
+        if findings:
+            yield Heading(f"Findings in {label}" if len(inputs) > 1 else "Findings")
+            yield from blocks(sorted(findings, key=lambda finding: -(finding.cost_ms or 0)))
 
 
 def blocks(findings: Sequence[Finding]) -> Iterator[Block]:

@@ -39,15 +39,15 @@ def blocks(summary: ProfileSummary) -> Iterator[Block]:
         yield Heading("oneDNN calls by shape")
         yield _shapes(summary, parts)
     if parts.outside and (parts.ops or set(parts.kinds) != {OTHER}):
-        yield Heading("Outside the kernels")
+        yield Heading("Outside the known kernels")
         yield _outside(summary, parts)
     yield Heading("All functions, by exclusive " + ("time" if _is_time(summary.metric) else "cost"))
     yield _functions(summary)
     if not parts.ops and not summary.options.selection:
         yield Paragraph(
             [
-                "No function is a known kernel, so all count as outside the kernels. "
-                "Name yours with `kernlens summary --kernel-pattern REGEX`."
+                "No function is a kernel of a library that kernlens knows. To group your own "
+                "kernels by op, name them with `kernlens summary --kernel-pattern REGEX`."
             ]
         )
 
@@ -68,7 +68,10 @@ def _opening(summary: ProfileSummary, parts: Split) -> Paragraph:
         for name, cost in (("kernels", parts.kernels), ("elsewhere", parts.overhead))
     )
     selection = summary.options.selection
-    lines.append(f"{selection} selects: {halves}" if selection else f"In {halves}")
+    if selection:
+        lines.append(f"{selection} selects: {halves}")
+    elif parts.ops:
+        lines.append(f"In {halves}")
     return Paragraph(lines)
 
 
@@ -77,6 +80,8 @@ def _ops(summary: ProfileSummary, parts: Split) -> Table:
     named: list[tuple[Cell, float]] = [
         (op or f"{_short(name or '')} (op unknown)", cost) for (op, name), cost in shown
     ]
+    if others:
+        named.append((_others(others), rest))
     rows = [
         Row(
             [
@@ -87,7 +92,7 @@ def _ops(summary: ProfileSummary, parts: Split) -> Table:
                 Bar(cost / parts.kernels if parts.kernels else 0),
             ]
         )
-        for name, cost in named + [(_others(others), rest)] * bool(others)
+        for name, cost in named
     ]
     numbers = _numbers(_title(summary.metric), "of kernels", "of run")
     return Table([Column("op", "text"), *numbers, Column("", "bar")], rows)
@@ -99,7 +104,8 @@ def _shapes(summary: ProfileSummary, parts: Split) -> Table:
         Row([call.id, call.op, *_figures(summary, cost)], describe.kernel_details(call))
         for call, cost in shown
     ]
-    rows += [Row([_others(others), "", *_figures(summary, rest)])] * bool(others)
+    if others:
+        rows.append(Row([_others(others), "", *_figures(summary, rest)]))
     numbers = _numbers(_title(summary.metric), "of run")
     return Table([Column("id"), Column("op", "text"), *numbers], rows)
 
@@ -111,7 +117,7 @@ def _outside(summary: ProfileSummary, parts: Split) -> Table:
     for kind, total in parts.kinds.items():
         names = [name for name, its_kind in parts.outside if its_kind == kind]
         own = [name for name in names if (name, kind) in shown and len(names) > 1]
-        several = counted(len(names), "function") + ", among them:" * bool(own)
+        several = counted(len(names), "function") + (", among them:" if own else "")
         what = _short(names[0]) if len(names) == 1 else several
         rows.append(Row([Span(kind, "bold"), what, *_figures(summary, total)]))
         for name in own:

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
 from kernlens.analysis import disagreement, simulated
-from kernlens.analysis.summary import ProfileSummary, SummaryRow
+from kernlens.analysis.summary import DEFAULT_GROUPING, ProfileSummary, SummaryRow
 from kernlens.model.costs import Metric
 from kernlens.model.profile import Profile
 from kernlens.model.sites import Function
@@ -42,7 +42,8 @@ def blocks(summary: ProfileSummary) -> Iterator[Block]:
     yield _totals(summary)
     rows = summary.rows(_DEFAULT_ROWS, _DEFAULT_THRESHOLD)
     labels = _labels(rows)
-    yield Heading(f"Functions by {summary.metric.name} (self cost)")
+    what = "Files" if summary.options.by == ("file",) else "Functions"
+    yield Heading(f"{what} by {summary.metric.name} (self cost)")
     yield _functions(summary, rows, labels)
     yield from _rates(summary, rows, labels)
     if hint := _unnamed_hint(summary):
@@ -127,6 +128,11 @@ def _short(name: str) -> str:
     return re.sub(r"(?<=\w)<.*>", "<...>", name, count=1) if len(name) > _LONG_NAME else name
 
 
+def _title(summary: ProfileSummary) -> str:
+    by = summary.options.by
+    return "file:function" if by == DEFAULT_GROUPING or "kernel" in by else " ".join(by)
+
+
 def _labels(rows: Sequence[SummaryRow]) -> list[Span]:
     names = function_labels(row.site for row in rows if isinstance(row.site, Function))
     return [
@@ -156,13 +162,13 @@ def _totals(summary: ProfileSummary) -> Table:
             [
                 name,
                 count(total),
-                *[rate_of.get(simulated.current_name(name), "")] * bool(rate_of),
+                *([rate_of.get(simulated.current_name(name), "")] if rate_of else []),
                 simulated.meaning(name) or "",
             ]
         )
         for name, total in totals.items()
     ]
-    numbers = [Column(title, "number") for title in ("total", *["rate"] * bool(rate_of))]
+    numbers = [Column(title, "number") for title in (("total", "rate") if rate_of else ("total",))]
     return Table([Column("event"), *numbers, Column("meaning", "text")], rows)
 
 
@@ -195,7 +201,7 @@ def _functions(summary: ProfileSummary, rows: list[SummaryRow], labels: list[Spa
         lines.append(Row([*cells, label]))
         width = max(width, sum(len(cell) + 2 for cell in cells))
     # Many events overflow any terminal. A name folded into what is left could not be read.
-    name = Column("file:function", "label" if width > _WIDE_FIGURES else "text")
+    name = Column(_title(summary), "label" if width > _WIDE_FIGURES else "text")
     return Table([*(Column(title, "number") for title in titles), name], lines)
 
 
@@ -214,7 +220,7 @@ def _rates(summary: ProfileSummary, rows: list[SummaryRow], labels: list[Span]) 
         lines.append(Row([*(percent(rates[name]) for name in names), label]))
     columns = [Column(_RATE_TITLES[name], "number") for name in names]
     yield Heading("Miss and misprediction rates")
-    yield Table([*columns, Column("file:function", "text")], lines)
+    yield Table([*columns, Column(_title(summary), "text")], lines)
 
 
 def _unnamed_hint(summary: ProfileSummary) -> str | None:
