@@ -10,7 +10,7 @@ from kernlens.analysis.compare.build import CompareOptions, compare
 from kernlens.analysis.selection import Selection
 from kernlens.errors import KernlensError
 from kernlens.model.sites import Function, Role
-from kernlens.render.views.compare import blocks
+from kernlens.render.views.compare import blocks, headline
 from kernlens.render.writers import markdown, terminal
 
 A, B, C, D = (kernel(shape) for shape in "abcd")
@@ -141,6 +141,66 @@ def test_an_old_dialect_pairs_with_no_change_for_spelling(logs):
     (entry,) = logs(old, new).entries
 
     assert (entry.verdict, list(entry.changes)) == ("worse", [])
+
+
+V0_RELU = (
+    "mkldnn_verbose,exec,eltwise,jit:avx512_common,forward_inference,fdata:nChw16c fdiff:undef,"
+    "alg:eltwise_relu,mb16ic80ih36iw36,1\n"
+)
+V1_RELU = (
+    "dnnl_verbose,exec,cpu,eltwise,jit:avx512_common,forward_inference,data_bf16::blocked:aBcd16b:f0 "
+    "diff_undef::undef::f0,,alg:eltwise_relu alpha:0 beta:0,16x80x36x36,3\n"
+)
+
+
+def test_a_type_that_the_old_dialect_does_not_print_is_still_a_change(logs):
+    comparison = logs(V0_RELU, V1_RELU)
+
+    assert "changed data type (f32 (assumed) to bf16)" in comparison.explanation[0]
+    assert "old does not log the data type" in str(comparison.notes[0])
+    assert logs(V1_RELU, V0_RELU).entries[0].changes == [("dtype", "bf16", "f32 (assumed)")]
+
+
+def test_a_type_that_the_old_log_shows_elsewhere_is_no_change(logs):
+    reorder = "mkldnn_verbose,exec,reorder,jit:uni,undef,in:f32_nchw out:bf16_nChw16c,num:1,16x80x36x36,1\n"
+
+    assert not any(entry.changes for entry in logs(reorder + V0_RELU, V1_RELU).entries)
+
+
+def test_a_log_whose_times_are_all_zero_has_no_timings(logs):
+    comparison = logs(conv_line(5), conv_line(0))
+
+    assert (comparison.verdict, comparison.total_ratio) == ("inconclusive", None)
+    assert (comparison.entries[0].verdict, comparison.blame) == ("inconclusive", None)
+    assert "has no timings" in headline(comparison)
+    assert logs(conv_line(0), conv_line(5)).verdict == "inconclusive"
+    assert logs(conv_line(5) + reorder_line(1), conv_line(0) + reorder_line(1)).verdict != "better"
+
+
+def test_the_kernel_most_to_blame_is_named(logs):
+    old = conv_line(1) + conv_line(5, 32)
+    comparison = logs(old, conv_line(40, impl="ref:any") + conv_line(6, 32))
+
+    assert comparison.blame.sentence.startswith(
+        f"Most to blame is convolution {comparison.entries[0].site.id} (mb2_ic16"
+    )
+    assert "changed implementation from jit:avx2 to ref:any (+39.0 ms" in comparison.blame.sentence
+
+
+@pytest.mark.parametrize(("top", "shapes"), [(1, "ad"), (2, "ad"), (3, "abd")])
+def test_top_never_hides_the_largest_gain(top, shapes):
+    old, new = {A: [1], B: [1], C: [1], D: [90]}, {A: [9], B: [5], C: [2], D: [10]}
+
+    rows = compare(timed("old", old), timed("new", new), CompareOptions(top=top)).rows
+
+    assert [row["shape"] for row in rows] == [*shapes, None]
+
+
+def test_twins_of_many_shapes_each_keep_their_own_change(logs):
+    old = "".join(conv_line(1, channels) for channels in (8, 16, 32))
+    new = conv_line(1, 8, impl="a") + conv_line(1, 16, impl="a") + conv_line(1, 32, impl="b")
+
+    assert sorted(e.changes[0].candidate for e in logs(old, new).entries) == ["a", "a", "b"]
 
 
 @pytest.mark.parametrize(

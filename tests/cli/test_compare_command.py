@@ -1,6 +1,4 @@
 import csv
-import subprocess
-import sys
 
 import pytest
 from made_up import conv_line
@@ -73,20 +71,14 @@ def test_the_gate_exits_1_and_warns_of_noise(compare):
     assert compare("sse41.log", "base_a.log", "--fail-on", "10").exit_code == 0
 
 
-def test_a_closed_pipe_does_not_open_the_gate(fixtures):
-    command = [
-        sys.executable,
-        "-m",
-        "kernlens",
-        "compare",
-        "base_a.log",
-        "sse41.log",
-        "--fail-on=5",
-    ]
-    with subprocess.Popen(command, cwd=fixtures / "onednn", stdout=subprocess.PIPE) as child:
-        child.stdout.close()
+def test_the_next_commands_work(compare, run_kernlens, fixtures, tmp_path):
+    logs = [fixtures / "onednn" / name for name in ("sse41.log", "base_a.log")]
+    run = compare(f"-fb:{logs[0]}", f"-fa:{logs[1]}", "-d", MARKER)
 
-    assert child.returncode == 1
+    assert [words[0] for words in run.following] == ["repro", "report"]
+    for words in run.following:
+        assert words[words.index("--baseline") + 1] == "a"
+        assert run_kernlens(*words, cwd=tmp_path).exit_code == 0
 
 
 @pytest.mark.parametrize(

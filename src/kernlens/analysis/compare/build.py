@@ -24,6 +24,7 @@ from kernlens.analysis.compare.run_length import (
 )
 from kernlens.analysis.compare.side_costs import SideCosts
 from kernlens.analysis.compare.sides import device_times, wall_times
+from kernlens.analysis.compare.unlogged import unlogged_types
 from kernlens.analysis.compare.verdicts import give_verdicts
 from kernlens.analysis.grouping import has_origins, require_groupings
 from kernlens.analysis.selection import Selection
@@ -51,6 +52,7 @@ def compare(
             f"Neither {baseline.label} nor {candidate.label} has any {second.metric.name}"
             f"{f' for {options.selection}' if options.selection else ''}. Choose another --metric."
         )
+    notes += unlogged_types(kernels, old, new)
     by = _grouping(old, new, kernels, options)
     entries = grouped(kernels, old, new, by, options.depth) if by else kernels
     # A function's gain is as much the news as its loss: an edit is usually meant to help.

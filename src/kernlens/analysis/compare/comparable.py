@@ -6,6 +6,7 @@ from typing import NamedTuple
 from kernlens import registry
 from kernlens.analysis.compare.matching import ELSEWHERE, op_of
 from kernlens.analysis.compare.rows import Change
+from kernlens.analysis.grouping import is_device_work
 from kernlens.errors import KernlensError
 from kernlens.model import isa
 from kernlens.model.caveats import Caveat
@@ -87,6 +88,9 @@ def _shared_parts(baseline: Profile, candidate: Profile) -> tuple[Profile, Profi
         for old in (baseline, *baseline.companions)
         for new in (candidate, *candidate.companions)
     ]
+    if not (baseline.runs[0].steps and candidate.runs[0].steps):
+        # The host's ops only launch a device's work and wait for it.
+        pairs.sort(key=lambda pair: not all(map(is_device_work, pair)))
     for fits in (_same_format, _same_family, _same_ops):
         for old, new in pairs:
             if fits(registry.format_named(old.format), registry.format_named(new.format)):

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from kernlens.analysis.compare.explain import clipped
 from kernlens.analysis.compare.rows import ComparisonRow
 from kernlens.analysis.compare.side_costs import SideCosts
+from kernlens.analysis.grouping import is_device_work
 from kernlens.model.caveats import Caveat
 from kernlens.model.profile import Profile
 from kernlens.model.sites import Kernel
@@ -61,8 +62,7 @@ def _listed(texts: Sequence[str]) -> str:
 def _by_kernels(old: SideCosts, new: SideCosts, rows: Sequence[ComparisonRow]) -> Caveat | None:
     """A log does not name the model's inputs, but other ones change nearly every shape in it."""
     whole = sum(row.candidate.total for row in rows)
-    identical = sum(row.candidate.total for row in rows if row.is_paired and not row.changes)
-    if identical > (1 - _NEARLY_ALL) * whole:
+    if sum(row.candidate.total for row in rows if _has_new_shape(row)) <= _NEARLY_ALL * whole:
         return None
     before, after = _first_shapes(old), _first_shapes(new)
     ops = {op for op, _ in before} & {op for op, _ in after}
@@ -84,11 +84,19 @@ def _by_kernels(old: SideCosts, new: SideCosts, rows: Sequence[ComparisonRow]) -
     )
 
 
+def _has_new_shape(row: ComparisonRow) -> bool:
+    if not row.changes:
+        return not row.baseline_sites
+    return any(change.field in ("shape", "op") for change in row.changes)
+
+
 def _first_shapes(side: SideCosts) -> dict[tuple[str, str], float]:
     """Return the cost by op and shape of its first tensor, which a quantised twin shares."""
     found: dict[tuple[str, str], float] = {}
+    if is_device_work(side.profile):  # its shapes are grids
+        return found
     for site, cost in side.costs.items():
-        if isinstance(site, Kernel) and site.shape and site.problem:
+        if isinstance(site, Kernel) and site.shape:
             shape = _FIRST_TENSOR.split(site.shape, 1)[0] if site.node else site.shape
             found[site.op, shape] = found.get((site.op, shape), 0) + cost.total
     return found

@@ -72,6 +72,7 @@ def match_kernels(
         matches += unmatched.take(lambda kernel: (problem(kernel), kernel.node), _pooled)
         matches += unmatched.take(lambda kernel: kernel.node or kernel.key, _pooled)
     else:
+        matches += unmatched.take(_printed_problem, _Twins().split)
         matches += unmatched.take(problem, _respelled)
     if shaped or not named:  # with no shape, only its node says which layer a kernel is
         matches += unmatched.take(problem, _pooled)
@@ -144,11 +145,41 @@ def _plain_name(function: Function) -> str:
 
 
 def _problem(kernel: Kernel, shaped: bool) -> Hashable:
-    kind = kernel.prop_kind or "undef"
-    direction = "forward" if kind == "undef" or kind.startswith("forward") else kind
-    if kernel.problem is None:
-        return kernel.op, direction, kernel.shape if shaped else None
-    return kernel.problem.identity, direction
+    # A framework's op says no more than its shape does, and its tables have only that.
+    if not shaped or kernel.problem is None or isinstance(kernel.problem, FrameworkOp):
+        return kernel.op, _direction(kernel.prop_kind), kernel.shape if shaped else None
+    return kernel.problem.identity, _direction(kernel.prop_kind)
+
+
+def _printed_problem(kernel: Kernel) -> Hashable:
+    return kernel.op, _direction(kernel.prop_kind), kernel.shape
+
+
+def _direction(kind: str | None) -> str:
+    return "forward" if not kind or kind == "undef" or kind.startswith("forward") else kind
+
+
+class _Twins:
+    """Pairs the only two kernels of a shape, and works out how they differ once for all shapes.
+
+    Dynamic shapes give a log 200,000 kernels, and to parse each one's problem would take a minute.
+    """
+
+    def __init__(self) -> None:
+        self._known: dict[tuple[str, str], Sequence[Change] | None] = {}
+
+    def split(self, baseline: list[Kernel], candidate: list[Kernel]) -> Iterator[Match]:
+        old, new = baseline[0], candidate[0]
+        shape = old.shape
+        # Whether two layouts differ depends on the sizes.
+        if len(baseline) + len(candidate) > 2 or not shape or old.layout != new.layout:
+            return
+        rest = old.key.removesuffix(shape), new.key.removesuffix(shape)
+        if rest not in self._known:
+            is_same = _problem(old, shaped=True) == _problem(new, shaped=True)
+            self._known[rest] = _differences(old, new) if is_same else None
+        if (changes := self._known[rest]) is not None:
+            yield Match(baseline, candidate, changes)
 
 
 def _as_they_are(baseline: Sequence[Site], candidate: Sequence[Site]) -> Iterator[Match]:
