@@ -14,6 +14,8 @@ class Origin(NamedTuple):
     number: int | None = None
     host_op: str | None = None
     """The framework op or NVTX range that launched a device kernel or called a library."""
+    caller: tuple[str, int] | None = None
+    """Where `file` is in an installed package: the user's own file and line that led there."""
 
     @property
     def line(self) -> str | None:
