@@ -16,6 +16,7 @@ from kernlens.collectors.base import ToolCheck
 from kernlens.errors import KernlensError
 from kernlens.libraries.onednn.install import libraries
 from kernlens.process import Command
+from kernlens.readers.logs import scanner
 
 _SECONDS = 60
 _ZSTD = "compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd"
@@ -77,6 +78,7 @@ def examine(progress: Callable[[int, int], None] = lambda done, total: None) -> 
 
 def _plan() -> Iterator[tuple[str, str, Callable[[], ToolCheck]]]:
     yield "packages", "every command", _core
+    yield "log scanner", "reading long logs fast", _scanner
     for name in collectors.COLLECTOR_NAMES:
         yield name, f"record --with {name}", collectors.collector(name).check
     for package, needed_for, extra, modules in _EXTRAS:
@@ -112,6 +114,15 @@ def _core() -> ToolCheck:
         python = sys.version.split()[0]
         return ToolCheck(True, f"kernlens {metadata.version('kernlens')} on Python {python}")
     return probe._replace(remedy=f"pip install --force-reinstall {_CORE_PACKAGES}")
+
+
+def _scanner() -> ToolCheck:
+    if scanner.IS_COMPILED:
+        return ToolCheck(True, "compiled")
+    remedy = (
+        "install a C compiler and Python's headers, then reinstall kernlens with --no-cache-dir"
+    )
+    return ToolCheck(False, "plain Python is in use: the same results, but slower", remedy)
 
 
 def _extra(extra: str, package: str, *modules: str) -> ToolCheck:

@@ -44,7 +44,12 @@ _PROBE = "readers.probe.reader"
 FORMATS = (
     Format("onednn", f"{_ONEDNN}.reader", (b"_ver", b"bose,"), True, "onednn", library="onednn"),
     Format(
-        "zendnn", f"{_ONEDNN}.zendnn", (b"zendnn", b"_primitive_"), True, "onednn", library="zendnn"
+        "zendnn",
+        f"{_ONEDNN}.zendnn",
+        (b"zendnn", b"_primitive_", b"_custom_op_"),
+        True,
+        "onednn",
+        library="zendnn",
     ),
     Format("mkl", f"{_LOGS}.mkl", (b"VERBOSE ",), is_log=True, library="mkl"),
     Format(
@@ -57,7 +62,7 @@ FORMATS = (
     Format(
         "openvino",
         f"{_LOGS}.openvino",
-        (b"layerType", b"execType", b"realTime"),
+        (b"layerType", b"execType", b"realTime", b"EXECUTED"),
         is_log=True,
         library="openvino",
         lists_nodes=True,
@@ -65,11 +70,21 @@ FORMATS = (
     Format(
         "torch-table",
         f"{_LOGS}.torch_table",
-        (b"Self CPU", b"CPU total"),
+        (b"Self CPU", b"CPU total", b"%  ", b"%\t"),
         is_log=True,
         family="torch",
         library="torch",
     ),
+    Format("torch-table-gpu", f"{_LOGS}.torch_table", (), True, "torch-gpu", library="torch"),
+    Format(
+        "tensorflow",
+        f"{_LOGS}.tensorflow",
+        (b"ode type", b"Profiling Info", b"%\t", b"%  ", b"%, "),
+        is_log=True,
+        lists_nodes=True,
+    ),
+    Format("benchdnn", f"{_ONEDNN}.benchdnn", (b"perf,",), is_log=True),
+    Format("ggml-ops", f"{_LOGS}.ggml_ops", (b"us/run", b"Backend ", b"(type"), is_log=True),
     Format("torch-probe", _PROBE, (b'"kernlens_probe"',), family="torch", library="torch"),
     Format("ort-probe", _PROBE, family="ort-profile", library="onnx", lists_nodes=True),
     Format("torch-probe-gpu", _PROBE, family="torch-gpu", library="torch"),

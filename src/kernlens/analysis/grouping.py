@@ -99,7 +99,9 @@ def rows_of(
     if is_device_work(profile):
         for row in rows:
             row.device_ms = row.totals[profile.metric]
-    elif device := next(filter(is_device_work, profile.companions), None):
+        return rows
+    device = next(filter(is_device_work, profile.companions), None)
+    if device or any(run.launched for run in profile.runs):
         _add_device_time(rows, profile, device, selection, by, depth)
     return rows
 
@@ -116,12 +118,12 @@ def is_device_work(profile: Profile) -> bool:
 def _add_device_time(
     rows: list[SummaryRow],
     host: Profile,
-    device: Profile,
+    device: Profile | None,
     selection: Selection,
     by: Sequence[str],
     depth: int | None,
 ) -> None:
-    if set(by) <= set(ORIGIN_FIELDS) and not selection:
+    if device and set(by) <= set(ORIGIN_FIELDS) and not selection:
         launched = rows_of(device, selection, by, depth)
     elif set(by).isdisjoint(ORIGIN_FIELDS):
         costs = (item for run in host.runs for item in run.launched.items())
