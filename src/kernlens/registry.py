@@ -91,6 +91,12 @@ FORMATS = (
     Format("callgrind", "readers.valgrind.reader", (b"events:",), family="valgrind"),
     Format("cachegrind", "readers.valgrind.reader", (b"events:",), family="valgrind"),
     Format(
+        "cg-annotate",
+        "readers.valgrind.annotated",
+        (b"file:function", b"function:file"),
+        family="valgrind",
+    ),
+    Format(
         "torch-trace",
         f"{_TRACES}.torch_trace",
         (b'"traceEvents"', b'"schemaVersion"', b'"ph"'),
@@ -101,6 +107,9 @@ FORMATS = (
     Format("torch-trace-gpu", f"{_TRACES}.torch_trace", family="torch-gpu", library="torch"),
     Format("ort-profile-gpu", f"{_TRACES}.ort_profile", library="onnx"),
     Format("gprofng", f"{_SAMPLES}.gprofng", (b"Functions",), family="samples"),
+    Format(
+        "perf-report", f"{_SAMPLES}.perf_report", (b"[.]", b"[k]", b"Samples:"), family="samples"
+    ),
     Format("perf", f"{_SAMPLES}.perf", (b"PERFILE2", b":"), family="samples"),
 )
 

@@ -33,13 +33,10 @@ def blocks(summary: Summary) -> Iterator[Block]:
     for parts in tables.values():
         yield from _timed(parts, summary.options)
     yield from _untimed(by_basis[Basis.SAMPLED], by_basis[Basis.SIMULATED])
-    for part in summary.profiles:
-        if part.findings:
-            from kernlens.render.views import findings
+    if any(part.findings for part in summary.profiles):
+        from kernlens.render.views import findings
 
-            whose = f" in {part.profile.label}" if len(summary.profiles) > 1 else ""
-            yield Heading(f"Findings{whose}")
-            yield from findings.blocks(part.findings)
+        yield from findings.sections(summary.profiles)
 
 
 def _untimed(sampled: list[ProfileSummary], simulated: list[ProfileSummary]) -> Iterator[Block]:
