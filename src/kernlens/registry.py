@@ -37,7 +37,7 @@ class Library(NamedTuple):
 
 
 _ONEDNN, _LOGS = "libraries.onednn.log", "readers.logs"
-_TRACES, _SAMPLES = "readers.traces", "readers.samples"
+_TRACES, _DEVICES, _SAMPLES = "readers.traces", "readers.devices", "readers.samples"
 _PROBE = "readers.probe.reader"
 
 # Where two formats detect one file, the earlier row takes it.
@@ -106,6 +106,19 @@ FORMATS = (
     Format("ort-profile", f"{_TRACES}.ort_profile", (b'"ph"',), library="onnx", lists_nodes=True),
     Format("torch-trace-gpu", f"{_TRACES}.torch_trace", family="torch-gpu", library="torch"),
     Format("ort-profile-gpu", f"{_TRACES}.ort_profile", library="onnx"),
+    Format("nsys", f"{_DEVICES}.nsys", (b"SQLite format 3", b"NVIDIA Tegra Profiler Report")),
+    Format("nsys-gpu", f"{_DEVICES}.nsys", family="torch-gpu"),
+    Format(
+        "rocprof",
+        f"{_DEVICES}.rocprof",
+        (b"KernelName", b"Kernel_Name", b"TotalDurationNs", b'"rocprofiler-sdk-tool"'),
+    ),
+    Format(
+        "trtexec",
+        f"{_DEVICES}.trtexec",
+        (b'"averageMs"', b"TensorRT.trtexec", b"=== Profile ("),
+        lists_nodes=True,
+    ),
     Format("gprofng", f"{_SAMPLES}.gprofng", (b"Functions",), family="samples"),
     Format(
         "perf-report", f"{_SAMPLES}.perf_report", (b"[.]", b"[k]", b"Samples:"), family="samples"

@@ -18,6 +18,7 @@ from kernlens.model.profile import Profile
 from kernlens.model.sites import Function, Kernel
 
 if TYPE_CHECKING:
+    from kernlens.analysis.devices.efficiency import Speed
     from kernlens.analysis.findings import Finding
     from kernlens.machine import Peak
 
@@ -45,6 +46,8 @@ class SummaryOptions:
     """Rows under this percentage of the total are summed in one."""
     depth: int | None = None
     """Deeper layers count as the one that holds them."""
+    device_peak: tuple[float | None, float | None] | None = None
+    """The TFLOP/s and GB/s that the user gives for the device."""
 
     def __post_init__(self) -> None:
         grouping.require_groupings(self.by)
@@ -85,8 +88,27 @@ class ProfileSummary:
         steps = steps_of(self.profile) if self.companion else None
         return steps["median_ms"] if steps else None
 
+    def rate(self, row: SummaryRow) -> tuple[float | None, float | None]:
+        """Return GFLOP/s and GB/s. An op that launches kernels is rated by their time."""
+        if speed := self._device_speed(row):
+            return 1000 * speed.tflop_per_s, speed.gb_per_s
+        return row.rate(self.profile.metric)
+
+    def _device_speed(self, row: SummaryRow) -> Speed | None:
+        return self._device_speeds.get(row.site.id) if self._device_speeds and row.site else None
+
+    @cached_property
+    def _device_speeds(self) -> dict[str, Speed]:
+        if not (devices := [device for run in self.profile.runs for device in run.devices]):
+            return {}
+        from kernlens.analysis.devices.efficiency import speeds
+
+        return {speed.work.id: speed for speed in speeds(devices, self.options.device_peak)}
+
     def share_of_peak(self, row: SummaryRow) -> float | None:
         """For arithmetic that was recorded on this machine: the roofline's time over its own."""
+        if speed := self._device_speed(row):
+            return speed.share_of_peak
         kernel, ms = row.site, row.totals[self.profile.metric]
         if not (isinstance(kernel, Kernel) and kernel.flops and ms > 0 and self._peak):
             return None
@@ -133,6 +155,7 @@ class ProfileSummary:
             "wall_ms": mean_of(profile, "wall_ms"),
             "facts": dict(run.facts),
             "steps": steps_of(profile),
+            "devices": [],
             **self._costs(self.count, self.totals),
             "damaged_lines": profile.losses.count,
             "warnings": list(profile.warnings),
@@ -144,6 +167,10 @@ class ProfileSummary:
             ],
             "findings": [finding.to_dict() for finding in self.findings],
         }
+        if run.devices:
+            from kernlens.analysis.devices.report import to_dicts
+
+            data["devices"] = to_dicts(profile)
         if profile.metric.basis is Basis.SAMPLED:
             from kernlens.analysis import sampled
 
@@ -191,7 +218,7 @@ class ProfileSummary:
         if self.profile.metric.basis is Basis.TIMED:
             data["device_ms"] = row.device_ms
             data["node"] = getattr(row.site, "node", None)
-            data["gflop_per_s"], data["gb_per_s"] = row.rate(self.profile.metric)
+            data["gflop_per_s"], data["gb_per_s"] = self.rate(row)
             data["share_of_peak"] = self.share_of_peak(row)
         return data
 

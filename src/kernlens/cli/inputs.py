@@ -37,11 +37,13 @@ class Inputs:
     format: str | None = None
     delimiter: str | None = None
     kernel_patterns: tuple[re.Pattern[str], ...] = ()
+    jobs: int | None = None
+    cluster: str | None = None
 
     @property
     def flags(self) -> list[str]:
         """What a later command needs besides the paths, to read the inputs in the same way."""
-        given = [("--from", self.format), ("-d", self.delimiter)]
+        given = [("--from", self.format), ("-d", self.delimiter), ("--cluster", self.cluster)]
         given += [("--kernel-pattern", pattern.pattern) for pattern in self.kernel_patterns]
         return [word for flag, value in given if value for word in (flag, value)]
 
@@ -135,6 +137,8 @@ class Inputs:
                 progress=report,
                 stop=stop,
                 call_log=call_log,
+                jobs=self.jobs or 0,
+                cluster=self.cluster,
             )
             with _no_blas_threads():
                 profile = load(paths, label, request)

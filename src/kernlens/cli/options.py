@@ -91,6 +91,15 @@ inputs = bundle(
     ),
     delimiter=delimiter,
     kernel_patterns=kernel_patterns,
+    jobs=click.option(
+        "--jobs",
+        type=click.IntRange(min=1),
+        metavar="N",
+        help="Read a job's ranks in N processes. [default: one a core, if they are large]",
+    ),
+    cluster=click.option(
+        "--cluster", metavar="ADDRESS", help="Read them on the workers of this Dask scheduler."
+    ),
 )
 
 selection = bundle(
@@ -151,6 +160,25 @@ grouping = bundle(
     by=by,
     depth=depth,
     top=top,
+)
+
+
+def _peak(
+    ctx: click.Context, param: click.Parameter, text: str | None
+) -> tuple[float | None, float | None] | None:
+    if text is None:
+        return None
+    number = Number(0, min_open=True)
+    tflops, _, gbps = text.partition(",")
+    return number.convert(tflops, param, ctx), number.convert(gbps, param, ctx) if gbps else None
+
+
+device_peak = click.option(
+    "--peak",
+    "device_peak",
+    metavar="TFLOPS[,GBPS]",
+    callback=_peak,
+    help="A GPU's peak rates, to show each matrix op's share of them.",
 )
 
 output_format = click.option(

@@ -25,6 +25,7 @@ from kernlens.render.views.summary import blocks
     metavar="PERCENT",
     help="Sum the rows under this share in one.",
 )
+@options.device_peak
 @options.output_format
 def command(
     inputs: Inputs,
@@ -33,6 +34,7 @@ def command(
     events: tuple[str, ...],
     sort: str | None,
     threshold: float | None,
+    device_peak: tuple[float | None, float | None] | None,
     output_format: str,
 ) -> None:
     """Show where the cost went, then what to try.
@@ -49,6 +51,7 @@ def command(
     """
     shown = options.names(events)
     chosen = replace(grouping, selection=selection, show=shown, sort=sort, threshold=threshold)
+    chosen = replace(chosen, device_peak=device_peak)
     show(inputs.load(), output_format, chosen, flags=inputs.flags)
 
 

@@ -25,7 +25,7 @@ def blocks(tree: LayerTree, whole_ms: float, most: int | None = DEFAULT_ROWS) ->
         return Row(cells)
 
     rows = [
-        row(_INDENT * depth + _name(layer), layer.type or "", layer.total) for depth, layer in shown
+        row(_INDENT * depth + _name(layer), _type(layer), layer.total) for depth, layer in shown
     ]
     if in_ops := sum(ms for op, ms in tree.outside.items() if op != OUTSIDE):
         rows.append(row(Span("(ops in no layer)", "dim"), "", in_ops))
@@ -41,6 +41,11 @@ def blocks(tree: LayerTree, whole_ms: float, most: int | None = DEFAULT_ROWS) ->
     if hidden := len(every) - len(shown):
         notes.append(f"{counted(hidden, 'smaller layer')} not shown; --by layer lists all.")
     yield Paragraph([Span(" ".join(notes), "dim")])
+
+
+def _type(layer: Layer) -> str:
+    """A trace names a module after its type, which then needs no column."""
+    return "" if not layer.type or f"{layer.type}_" in layer.name else layer.type
 
 
 def _name(layer: Layer) -> str:

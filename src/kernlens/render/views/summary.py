@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from kernlens.analysis.grouping import has_origins
+from kernlens.analysis.grouping import has_origins, is_device_work
 from kernlens.analysis.summary import (
     DEFAULT_GROUPING,
     ProfileSummary,
@@ -54,7 +54,9 @@ def _untimed(sampled: list[ProfileSummary], simulated: list[ProfileSummary]) -> 
 
 
 def _timed(parts: list[ProfileSummary], options: SummaryOptions) -> Iterator[Block]:
-    yield from map(_opening, parts)
+    for part in parts:
+        yield from _devices(part, named=len(parts) > 1)
+        yield _opening(part)
     if options.selection:
         yield Paragraph([f"{options.selection} selects:", *map(_selected, parts)])
     first = parts[0]
@@ -62,6 +64,8 @@ def _timed(parts: list[ProfileSummary], options: SummaryOptions) -> Iterator[Blo
         return
     if len(parts) > 1 or options.by != DEFAULT_GROUPING:
         yield table(parts, options)
+    elif first.profile.runs[0].devices:
+        yield from _device_overview(first)
     elif first.step_ms:
         yield table(*_regrouped(first, ("op", "impl"), _LIBRARY_ROWS))
     elif has_origins(first.profile, "layer"):
@@ -75,6 +79,34 @@ def _timed(parts: list[ProfileSummary], options: SummaryOptions) -> Iterator[Blo
             by_kernel = SummaryOptions(by=("kernel",), top=options.top)
             whole = ProfileSummary(part.profile, by_kernel, part.profile.metric, partitions, {})
             yield table([whole], by_kernel)
+
+
+def _devices(part: ProfileSummary, *, named: bool) -> Iterator[Block]:
+    if part.profile.runs[0].devices and not part.companion:
+        from kernlens.render.views import devices
+
+        if named:
+            yield Heading(part.profile.label)
+        yield from devices.blocks(part.profile)
+
+
+def _device_overview(part: ProfileSummary) -> Iterator[Block]:
+    """A few of the host's ops; or the device's time by layer, by op and by kernel."""
+    from kernlens.render.views import devices
+
+    profile = part.profile
+    if not is_device_work(profile):
+        yield table(*_regrouped(part, DEFAULT_GROUPING, _LIBRARY_ROWS))
+    elif not has_origins(profile, "host_op"):
+        yield table([part], part.options)
+    else:
+        if has_origins(profile, "layer"):
+            yield from _layers(part)
+        for by in (("host_op",), ("op",)):
+            yield table(*_regrouped(part, by, _OVERVIEW_ROWS))
+        if not part.options.selection:
+            most = part.options.top or devices.SPEED_ROWS
+            yield from devices.speed_blocks(profile, part.options.device_peak, most)
 
 
 def _opening(part: ProfileSummary) -> Paragraph:
@@ -93,8 +125,7 @@ def _is_small(part: ProfileSummary) -> bool:
     return not asked and part.whole < _SMALL_SHARE * (part.step_ms or 0)
 
 
-def _overview(part: ProfileSummary) -> Iterator[Block]:
-    """The layers, then the costliest ops with their shapes."""
+def _layers(part: ProfileSummary) -> Iterator[Block]:
     from kernlens.analysis.layers import layer_tree
     from kernlens.render.views import layers
 
@@ -103,6 +134,11 @@ def _overview(part: ProfileSummary) -> Iterator[Block]:
     # To ask for a depth is to ask for every layer down to it.
     most = options.top or (layers.DEFAULT_ROWS if options.depth is None else None)
     yield from layers.blocks(tree, part.whole, most)
+
+
+def _overview(part: ProfileSummary) -> Iterator[Block]:
+    """The layers, then the costliest ops with their shapes."""
+    yield from _layers(part)
     # Each node of a graph is a kernel of its own, and the layers have already named them.
     of_nodes = any(isinstance(site, Kernel) and site.node for site in part.profile.pooled())
     by = ("op", "dtype", "shape") if of_nodes else ("kernel",)

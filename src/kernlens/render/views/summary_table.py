@@ -144,7 +144,7 @@ def _details(row: SummaryRow, names: list[str]) -> list[str]:
 
 
 def _rate(part: ProfileSummary, row: SummaryRow) -> str:
-    gflops, gigabytes = row.rate(part.profile.metric)
+    gflops, gigabytes = part.rate(row)
     if gflops is not None:
         return f"{amount(gflops)} GFLOP/s"
     return "" if gigabytes is None else f"{amount(gigabytes)} GB/s"
