@@ -8,7 +8,8 @@ MISSING = "-"
 def count(value: float | None) -> str:
     if value is None:
         return MISSING
-    return f"{value:,.0f}" if value == round(value) else f"{value:,.1f}"
+    # A mean step's calls can miss a whole number by a rounding error.
+    return f"{value:,.0f}" if abs(value - round(value)) < 1e-6 else f"{value:,.1f}"
 
 
 def amount(value: float | None) -> str:

@@ -21,6 +21,19 @@ def after_summary(summary: Summary, flags: Sequence[str]) -> list[Words]:
     return [*commands, *report(profiles, flags)]
 
 
+def after_annotate(profiles: Sequence[Profile], flags: Sequence[str], asked: bool) -> list[Words]:
+    """`asked` says that the user chose functions or files."""
+    from kernlens.analysis.annotate.ops import installed_files
+
+    first = profiles[0]
+    commands = [
+        ["annotate", first.path, *flags, "--function", name]
+        for name in installed_files(first)[:1]
+        if first.path and not asked
+    ]
+    return [*commands, *report(profiles, flags)]
+
+
 def report(profiles: Sequence[Profile], flags: Sequence[str]) -> list[Words]:
     inputs = named(profiles)
     return [["report", *inputs, *flags, "-o", "report.html"]] if inputs else []

@@ -48,7 +48,7 @@ def annotate(profiles: Sequence[Profile], options: AnnotateOptions | None = None
     options = options or AnnotateOptions()
     options.selection.require_match(*(p for main in profiles for p in (main, *main.companions)))
     by_name = bool(options.functions or options.selection or options.search.files)
-    profiles = _usable(profiles, options.selection)
+    profiles = _usable(profiles, options)
     if profiles[0].metric.basis is Basis.TIMED:  # it has been selected from, op by op
         options = replace(options, selection=Selection())
     totals = {metric: p.total(metric) for p in profiles for metric in p.metrics}
@@ -82,7 +82,7 @@ def annotate(profiles: Sequence[Profile], options: AnnotateOptions | None = None
     return result
 
 
-def _usable(given: Sequence[Profile], selection: Selection) -> list[Profile]:
+def _usable(given: Sequence[Profile], options: AnnotateOptions) -> list[Profile]:
     """Return the profiles of functions, the simulated one first."""
     profiles = []
     for main in given:
@@ -94,7 +94,8 @@ def _usable(given: Sequence[Profile], selection: Selection) -> list[Profile]:
             key=lambda p: not is_device_work(p),
         )
         if by_line and len(given) == 1:
-            return [by_source_file(by_line[0], selection)]
+            named = [*options.functions, *(path.name for path in options.search.files)]
+            return [by_source_file(by_line[0], options.selection, named)]
         if not parts:
             raise KernlensError(
                 f"{main.label} ({main.format}) times whole kernels and has no source lines. "

@@ -124,7 +124,7 @@ def command(
         # In a pipe a line of source stays whole beside its counts, for grep.
         screen, fold = output.screen(sys.stdout), sys.stdout.isatty()
         output.write_lines(render.terminal_lines(result, screen, fold=fold))
-        output.suggest(following.report(profiles, inputs.flags))
+        output.suggest(following.after_annotate(profiles, inputs.flags, bool(functions or sources)))
         return
     if output_format != "markdown":
         notes = (listing.source.note for entry in result.functions for listing in entry.listings)

@@ -89,7 +89,10 @@ def _opening(profile: Profile) -> Paragraph:
     if profile.metric.basis is Basis.TIMED:
         title, *_ = describe.timed_profile(profile).lines
         return Paragraph(
-            [title, "An op's time stands on the innermost line outside the framework."]
+            [
+                title,
+                "An op's time stands on the innermost line of your own code, or of the file asked for.",
+            ]
         )
     total = _figure(profile.metric, profile.total(profile.metric))
     title = f"{profile.label} ({profile.format}, sampled): {total} {profile.metric.unit}"
