@@ -55,6 +55,17 @@ def test_onnx_nodes_nest_by_slashes():
     assert outline(profile)[1] == (1, "layer.0-1.MatMul", 2, 2)
 
 
+def test_a_trace_s_modules_fold_although_each_has_its_own_number():
+    paths = [f"Block_{n // 2}.Linear_{n}" for n in range(4)]
+    profile = by_layer(*((path, "addmm", 1 + n % 2) for n, path in enumerate(paths)))
+
+    assert outline(profile)[1:] == [
+        (1, "Block_0-1", 2, 6),
+        (2, "Linear_*", 1, 2),
+        (2, "Linear_*", 1, 4),
+    ]
+
+
 def test_an_input_without_layers_says_how_to_get_them():
     profile = timed("old.log", {kernel("1"): [1]})
 

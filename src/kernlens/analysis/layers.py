@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from statistics import median
@@ -14,6 +14,8 @@ from kernlens.model.origins import layer_parts
 from kernlens.model.profile import Profile
 
 _NUMBERED = re.compile(r"(.*?)(\d{1,9})")
+# A trace calls a module `Linear_17`, counting through the whole model, so twins' parts differ.
+_COUNTED = re.compile(r"([A-Z]\w*_)\d+")
 # A block stays on its own if it takes this many times as long as its kind, and this much more.
 _OUTLIER_FACTOR, _OUTLIER_SHARE = 1.5, 0.02
 _DEEPEST = 64
@@ -125,14 +127,20 @@ def _repeated(blocks: list[Layer]) -> Layer:
 
 
 def _summed(twins: Sequence[Layer]) -> Layer:
-    layer = Layer(twins[0].name, twins[0].type, total=sum(twin.total for twin in twins))
-    children: dict[str, list[Layer]] = {}
+    name = twins[0].name
+    if any(twin.name != name for twin in twins):
+        name = name.rstrip("0123456789") + "*"
+    layer = Layer(name, twins[0].type, total=sum(twin.total for twin in twins))
+    children: dict[Hashable, list[Layer]] = {}
     for twin in twins:
         for mine, theirs in ((layer.ops, twin.ops), (layer.lines, twin.lines)):
-            for name, ms in theirs.items():
-                mine[name] += ms
+            for key, ms in theirs.items():
+                mine[key] += ms
+        seen = Counter[str]()
         for child in twin.children:
-            children.setdefault(child.name, []).append(child)
+            kind = counted[1] if (counted := _COUNTED.fullmatch(child.name)) else child.name
+            seen[kind] += 1
+            children.setdefault((kind, seen[kind]), []).append(child)
     layer.children = [_summed(same) for same in children.values()]
     return layer
 

@@ -91,7 +91,7 @@ def _opening(profile: Profile) -> Paragraph:
         return Paragraph(
             [
                 title,
-                "An op's time stands on the innermost line of your own code, or of the file asked for.",
+                "An op's time stands on the line that led to it, in your code or the file named.",
             ]
         )
     total = _figure(profile.metric, profile.total(profile.metric))
