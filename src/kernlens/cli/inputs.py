@@ -110,7 +110,7 @@ class Inputs:
         for label in _BASELINE_LABELS:
             if label in labels:
                 return label
-        if self.paths:
+        if self.paths or not self.labelled:
             return labels[0]
         if not may_guess:
             raise KernlensError(
