@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 GRAPH_LAUNCH = "(graph launch)"
 NO_LAUNCH = "(no launch in the trace)"
 NO_OP = "(launched outside any op)"
+COPIES = "(copies)"
+"""After a host op: its copies and fills, which are kept apart from its kernels."""
 
 
 class Idle(StrEnum):
@@ -94,6 +96,8 @@ class Device:
     """The ms of all but communication, by host op; by kernel where there is none."""
     syncs: list[Stake] = field(default_factory=list)
     """The host's waits, with the idle time that each caused; the costliest few."""
+    delays: list[Stake] = field(default_factory=list)
+    """The host's ops that ran while it was late to launch; the longest few."""
     pageable: list[Stake] = field(default_factory=list)
     """Copies to or from pageable memory; the costliest few."""
     pageable_ms: float = 0.0

@@ -1,5 +1,6 @@
 """Why a device does less than it could. The figures are those of a mean device."""
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import wraps
 
@@ -16,6 +17,8 @@ from kernlens.units import amount, counted
 _SYNC_SHARE, _INPUT_SHARE, _COMMUNICATION_SHARE = 0.05, 0.05, 0.1
 _PAGEABLE_SHARE, _FP32_SHARE = 0.01, 0.1
 _TINY_KERNEL_MS = 0.05
+_ONE_OP = 0.33
+"""The part of the idle time from which a single host op is named as its cause."""
 _FIRST_TENSOR_CORES, _FIRST_TF32 = 7, 8
 
 
@@ -40,7 +43,7 @@ def _placed(costs: RunCosts, stakes: Sequence[Stake], time: float, id: str, *tol
 
 
 @_on_devices
-def launch_bound(_: RunCosts, devices: Sequence[Device], split: Split) -> Finding | None:
+def launch_bound(costs: RunCosts, devices: Sequence[Device], split: Split) -> Finding | None:
     if split.share(idle := split.idle_ms(Idle.LAUNCH)) < LIMITING_SHARE:
         return None
     kernels = sum(device.kernels for device in devices)
@@ -49,7 +52,19 @@ def launch_bound(_: RunCosts, devices: Sequence[Device], split: Split) -> Findin
         f"The device is idle for {_of_span(split, idle)} because the host has not launched its "
         f"next kernel yet. A kernel runs for {amount(1000 * mean_ms)} us on average."
     )
-    if mean_ms < _TINY_KERNEL_MS:
+    delays = [stake for device in devices for stake in device.delays]
+    by_op: Counter[str] = Counter()
+    for stake in delays:
+        by_op[stake.kernel.op] += stake.ms / len(devices)  # type: ignore[assignment]
+    op, longest = max(by_op.items(), key=lambda item: item[1], default=("", 0))
+    delays = [stake for stake in delays if stake.kernel.op == op and longest > _ONE_OP * idle]
+    if delays:
+        cause = f"For {ms(longest)} of that, the host is in {op}."
+        advice = (
+            "If that happens only at the start, profile later steps. Otherwise move it out of "
+            "the loop, to the device, or to another thread."
+        )
+    elif mean_ms < _TINY_KERNEL_MS:
         cause = "The host takes longer to launch a kernel than the device takes to run it."
         advice = (
             "Launch fewer, larger kernels: use a larger batch, or CUDA graphs, as with "
@@ -57,10 +72,10 @@ def launch_bound(_: RunCosts, devices: Sequence[Device], split: Split) -> Findin
         )
     else:
         cause = "The host does other work between its launches."
-        advice = "See the host's costliest ops, and move that work to the device or another thread."
+        advice = "Move that work to the device or another thread, or use CUDA graphs."
     if any(device.python_traced for device in devices):
         advice += " Check first without with_stack=True, which itself slows the host."
-    return Finding("launch-bound", idle, evidence, cause, advice, ())
+    return _placed(costs, delays, idle, "launch-bound", evidence, cause, advice)
 
 
 @_on_devices

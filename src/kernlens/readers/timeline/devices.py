@@ -13,7 +13,7 @@ from kernlens.model.origins import NO_ORIGIN
 from kernlens.model.sites import Role
 from kernlens.readers.timeline import idle
 from kernlens.readers.timeline.builder import Trait
-from kernlens.readers.timeline.intervals import Union
+from kernlens.readers.timeline.intervals import Times, Union
 from kernlens.readers.timeline.launches import host_ops
 from kernlens.readers.timeline.nesting import Mask, Rows, Spans, nearest, take
 from kernlens.readers.timeline.origins import Origins
@@ -44,6 +44,7 @@ class DeviceReducer:
         self._keep_calls = keep_calls
         self._host = idle.Host.of(spans)
         self._worker = nearest(spans.parent, spans.where(lambda label: label.work))
+        self._kernel, self._kernels = kernels_of(spans)
         self._graphs = spans.having(Trait.GRAPH)
         self._traits = np.array([label.traits for label in spans.labels], dtype=np.intc)
 
@@ -90,6 +91,7 @@ class DeviceReducer:
             loads_in_process=bool((self._traits & int(Trait.IN_PROCESS)).any()),
             by_op=_by_op(booked.part(~talks)),
             syncs=self._syncs(gaps),
+            delays=self._delays(gaps),
             pageable=_costliest(booked.part(pageable)),
             pageable_ms=float(booked.ms[pageable].sum()),
             plain_fp32=_costliest(booked.part(plain)),
@@ -104,23 +106,39 @@ class DeviceReducer:
         return chosen
 
     def _syncs(self, gaps: idle.Gaps) -> list[Stake]:
-        spans, us = self._spans, gaps.lengths[Idle.SYNC]
+        us = gaps.lengths[Idle.SYNC]
         caused = sums(gaps.wait[us > 0], us[us > 0] / 1000)
         if not caused:
             return []
         waits = np.array(list(caused))
-        # Users know the op that they called, such as `item`, and not the innermost.
-        asker = waits
-        while (outer := take(self._origins.op, spans.parent[asker]) >= 0).any():
-            above = self._origins.op[spans.parent[asker]]
-            names = [spans.labels[label].name for label in spans.label[above].tolist()]
-            if not (outer := outer & np.char.startswith(names, "aten::")).any():
-                break
-            asker = np.where(outer, above, asker)
-        origin, origins = self._origins.of(waits, *host_ops(spans, self._origins, asker))
-        kernel, kernels = kernels_of(spans)
         ms = np.array([ms for _, ms in caused.values()])
-        return _costliest(Booked(waits, ms, kernel[spans.label[waits]], kernels, origin, origins))
+        return self._host_stakes(waits, self._called_ops(waits), ms)
+
+    def _delays(self, gaps: idle.Gaps) -> list[Stake]:
+        spans = self._spans
+        for cause, start, length in gaps.stretches():
+            if cause is Idle.LAUNCH:
+                late = Union(start, start + length)
+                found = [spans.own_within(thread, late) for thread in gaps.threads]
+                rows, us = (np.concatenate(parts) for parts in zip(*found, strict=True))
+                kept = (us > 0) & (self._kernel[spans.label[rows]] >= 0)
+                return self._host_stakes(rows[kept], rows[kept], us[kept] / 1000)
+        return []
+
+    def _called_ops(self, rows: Rows) -> Rows:
+        """Users know the op that they called, such as `item`, and not the ones inside it."""
+        spans = self._spans
+        inner = np.array([label.name.startswith("aten::") for label in spans.labels])
+        while True:
+            above = take(self._origins.op, spans.parent[rows])
+            if not (nested := (above >= 0) & inner[spans.label[above]]).any():
+                return rows
+            rows = np.where(nested, above, rows)
+
+    def _host_stakes(self, rows: Rows, askers: Rows, ms: Times) -> list[Stake]:
+        origin, origins = self._origins.of(rows, *host_ops(self._spans, self._origins, askers))
+        kernel = self._kernel[self._spans.label[rows]]
+        return _costliest(Booked(rows, ms, kernel, self._kernels, origin, origins))
 
     def _work(self, booked: Booked, launch: Rows) -> list[Work]:
         op = np.where(self._graphs[launch], -1, take(self._worker, launch))
@@ -143,17 +161,15 @@ class DeviceReducer:
         return {kind: column("d", times) for kind, times in found.items()}
 
     def _with_calls(self, device: Device, booked: Booked, gaps: idle.Gaps) -> Device:
-        spans, streams, by_cause = self._spans, {}, {}
+        spans, streams = self._spans, {}
         thread = spans.thread[booked.rows]
         for number in np.unique(thread).tolist():
             name = str(spans.threads[number][1]).removeprefix("stream ")
             streams[f"stream {name}"] = as_calls(spans, booked.part(thread == number))
-        start = gaps.start
-        for cause, us in gaps.lengths.items():
-            if us.any():
-                times = (start[us > 0] / 1000, us[us > 0] / 1000)
-                by_cause[str(cause)] = column("d", times[0]), column("d", times[1])
-            start = start + us
+        by_cause = {
+            str(cause): (column("d", start / 1000), column("d", length / 1000))
+            for cause, start, length in gaps.stretches()
+        }
         return replace(device, streams=streams, gaps=by_cause)
 
 
@@ -174,6 +190,6 @@ def _costliest(booked: Booked) -> list[Stake]:
 def _by_op(booked: Booked) -> dict[str, float]:
     totals: defaultdict[str, float] = defaultdict(float)
     for origin, kernel, _, ms in _stakes(booked):
-        named = origin.host_op not in (GRAPH_LAUNCH, NO_LAUNCH, NO_OP)
+        named = not (origin.host_op or "").startswith((GRAPH_LAUNCH, NO_LAUNCH, NO_OP))
         totals[(named and origin.host_op) or kernel.op] += ms
     return dict(totals)

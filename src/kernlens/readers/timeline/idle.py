@@ -4,6 +4,7 @@ If that launch came after the gap began, the host was late: it was loading data,
 the device, or is just too slow. Otherwise the work was queued, and the device held it back.
 """
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -44,6 +45,16 @@ class Gaps(NamedTuple):
     """Each gap's share by cause."""
     wait: Rows
     """The host's wait that each gap's synchronisation share is due to."""
+    threads: Rows
+    """Those that launch the device's work."""
+
+    def stretches(self) -> Iterator[tuple[Idle, Times, Times]]:
+        """Yield each cause with its starts and lengths. In one gap, the causes take turns."""
+        start = self.start
+        for cause, length in self.lengths.items():
+            if length.any():
+                yield cause, start[length > 0], length[length > 0]
+            start = start + length
 
 
 def gaps_of(spans: Spans, host: Host, work: Rows, launch: Rows, busy: Union) -> Gaps:
@@ -61,7 +72,10 @@ def gaps_of(spans: Spans, host: Host, work: Rows, launch: Rows, busy: Union) -> 
     host = Host(*(rows[np.isin(spans.thread[rows], threads)] for rows in host))
     loading = Union(spans.start[host.loading], spans.end(host.loading)).within(start, end)
     loading = np.clip(loading, 0, length) * late
-    slow = length * late - loading
+    # While the host waits for a device that shows no work, the trace lacks that work.
+    unseen = Union(spans.start[host.waits], spans.end(host.waits)).within(start, end)
+    unseen = np.clip(unseen, 0, length - loading) * late * (unseen > _LATENCY_US)
+    slow = length * late - loading - unseen
     synced, wait = _after_waits(spans, host.waits, end, slow)
     crossed = queued & _follows_another_stream(spans, host.stream_waits, work, launch)[opener]
     brief = queued & ~crossed & (length < _LATENCY_US)
@@ -71,9 +85,9 @@ def gaps_of(spans: Spans, host: Host, work: Rows, launch: Rows, busy: Union) -> 
         Idle.LAUNCH: slow - synced,
         Idle.STREAM: length * crossed,
         Idle.LATENCY: length * brief,
-        Idle.UNKNOWN: length * ~(late | crossed | brief),
+        Idle.UNKNOWN: length * ~(late | crossed | brief) + unseen,
     }
-    return Gaps(start, lengths, wait)
+    return Gaps(start, lengths, wait, threads)
 
 
 def _after_waits(spans: Spans, waits: Rows, end: Times, slow: Times) -> tuple[Times, Rows]:

@@ -4,6 +4,7 @@ import re
 from typing import Any
 
 from kernlens.model.sites import Kernel, Role
+from kernlens.model.symbols import demangled
 from kernlens.readers.timeline.builder import Label, Trait
 
 DEVICE = "gpu"
@@ -74,6 +75,8 @@ def call_label(name: str) -> Label:
 
 def short_name(name: str) -> str:
     text = re.sub(r"( \(\.kd\)| \[clone \.kd\]|\.kd)$", "", name)
+    if text.startswith("_Z"):
+        text = demangled(text) or text
     text = text.replace("(anonymous namespace)::", "").replace("<unnamed>::", "")
     function, template = _function(text)
     if template and _LAUNCHERS.search(function):

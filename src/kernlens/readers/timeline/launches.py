@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from kernlens.model.devices import GRAPH_LAUNCH, NO_LAUNCH, NO_OP
+from kernlens.model.devices import COPIES, GRAPH_LAUNCH, NO_LAUNCH, NO_OP
 from kernlens.model.origins import Origin
 from kernlens.model.sites import Role
 from kernlens.readers.timeline.builder import Trait
@@ -62,6 +62,8 @@ def device_origins(
     op[spans.having(Trait.GRAPH)[launch]] = len(names) + 1
     op[launch < 0] = len(names) + 2
     names += [NO_OP, GRAPH_LAUNCH, NO_LAUNCH]
+    op[spans.having(Trait.COPY)[work]] += len(names)
+    names += [f"{name} {COPIES}" for name in names]
     own = spans.where(lambda label: label.origin.host_op)[work]
     op[own] = len(names) + spans.label[work[own]]
     names += [label.origin.host_op or "" for label in spans.labels]

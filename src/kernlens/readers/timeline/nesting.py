@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kernlens.readers.timeline.builder import Label, Timeline, Trait
-from kernlens.readers.timeline.intervals import Times
+from kernlens.readers.timeline.intervals import Times, Union
 
 Rows: TypeAlias = NDArray[np.integer[Any]]
 """Places among the spans; -1 for none."""
@@ -68,6 +68,15 @@ class Spans:
         """Return the frames with these names, earliest first."""
         rows = np.flatnonzero(self.where(lambda label: not label.kernel and label.name in names))
         return rows[np.argsort(self.start[rows], kind="stable")]
+
+    def own_within(self, thread: int, times: Union) -> tuple[Rows, Times]:
+        """Return a thread's spans, and how much of each one's self time lies in `times`."""
+        first, last = np.searchsorted(self.thread, (thread, thread + 1))
+        rows = np.arange(first, last)
+        covered = times.within(self.start[rows], self.end(rows))
+        inner = self.parent[rows] >= 0
+        covered -= np.bincount(self.parent[rows[inner]] - first, covered[inner], len(rows))
+        return rows, np.clip(covered, 0, self.own[rows])
 
     def _nest(self) -> None:
         alone = self.having(Trait.DEVICE)

@@ -1,5 +1,6 @@
 """Who asked for each span: its layer, line and op, with backward ops traced to forward ones."""
 
+from collections import Counter
 from collections.abc import Hashable, Sequence
 from typing import Any
 
@@ -64,14 +65,26 @@ def _module_paths(spans: Spans) -> dict[int, str]:
     rows = rows[np.argsort(spans.start[rows], kind="stable")]
     rows = rows[np.sort(np.unique(spans.label[rows], return_index=True)[1])]
     outer = take(spans.label, take(around, spans.parent[rows]))
+    holders = dict(zip(spans.label[rows].tolist(), outer.tolist(), strict=True))
+    model = _model(holders)
     paths: dict[int, str] = {}
-    alone = np.count_nonzero(outer < 0) == 1  # then it is the model, whose own path is empty
-    for number, holder in zip(spans.label[rows].tolist(), outer.tolist(), strict=True):
+    for number, holder in holders.items():
         name, path = spans.labels[number].origin.layer or "", paths.get(holder)
-        paths[number] = f"{path[:_LONGEST_PATH]}.{name}" if path else name
-        if alone and holder < 0:
-            paths[number] = ""
+        paths[number] = (
+            f"{path[:_LONGEST_PATH]}.{name}" if path else "" if number == model else name
+        )
     return paths
+
+
+def _model(holders: dict[int, int]) -> int | None:
+    """Return the module that holds most of the others. A loss, say, stands beside it."""
+    roots: dict[int, int] = {}
+    for number, holder in holders.items():
+        roots[number] = roots.get(holder, number)
+    for root, count in Counter(roots.values()).most_common(1):
+        if count > max(len(roots) / 2, 1):
+            return root
+    return None
 
 
 def _askers(spans: Spans) -> Rows:

@@ -128,9 +128,10 @@ def _device(spans: Spans, booked: Booked, detail: Detail) -> Run:
 
 
 def _add_launched(host: Run, spans: Spans, origins: Origins, booked: Booked, launch: Rows) -> None:
-    """What no op launched counts for the call that did, such as that of a graph."""
+    """A copy, a graph, and what no op launched count for the call that started them."""
     op = take(origins.op, launch)
-    asker = np.where((op < 0) | spans.having(Trait.GRAPH)[launch], launch, op)
+    apart = spans.having(Trait.GRAPH)[launch] | spans.having(Trait.COPY)[booked.rows]
+    asker = np.where((op < 0) | apart, launch, op)
     kernel = kernels_of(spans)[0][spans.label[asker[asker >= 0]]]
     for number, (count, ms) in sums(kernel, booked.ms[asker >= 0]).items():
         host.launched[booked.kernels[number]] = Cost(count, ms)

@@ -21,8 +21,10 @@ _LEAST_GRAPH_NODES = 3
 def conditions(spans: Spans, origins: Origins) -> Conditions:
     names = [label.name for label in spans.labels]
     trains = any(name.startswith(("autograd::engine::", OPTIMIZING)) for name in names)
+    # Beside a device, the host's time is no measure of what recording gradients costs.
+    on_cpu = not spans.having(Trait.CALL).any()
     return Conditions(
-        recorded_gradients=_recorded_gradients(spans, origins),
+        recorded_gradients=_recorded_gradients(spans, origins) if on_cpu else [],
         trains=trains or bool((spans.link < 0).any()),
         recompilations=_recompilations(spans, len(set(filter(_RECOMPILED.fullmatch, names)))),
     )
@@ -47,14 +49,8 @@ def take_out_fork_waits(spans: Spans) -> float:
     scripts, total = spans.having(Trait.SCRIPT), 0.0
     for thread in np.unique(spans.thread[scripts]):
         others = forked[spans.thread[forked] != thread]
-        first, last = np.searchsorted(spans.thread, (thread, thread + 1))
-        rows = np.arange(first, last)
-        covered = Union(spans.start[others], spans.end(others)).within(
-            spans.start[rows], spans.end(rows)
-        )
-        inner = spans.parent[rows] >= 0
-        covered -= np.bincount(spans.parent[rows[inner]] - first, covered[inner], len(rows))
-        waited = np.clip(covered, 0, spans.own[rows]) * scripts[rows]
+        rows, waited = spans.own_within(thread, Union(spans.start[others], spans.end(others)))
+        waited *= scripts[rows]
         spans.own[rows] -= waited
         total += float(waited.sum()) / 1000
     return total

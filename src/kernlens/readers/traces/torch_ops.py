@@ -30,7 +30,7 @@ _KERNELS = {"kernel", "Kernel"}
 _COPIES = {"gpu_memcpy", "gpu_memset", "Memcpy", "Memset"}
 _DEVICE_CALLS = re.compile(r"Runtime|\w+_(runtime|driver)")
 _NO_WORK = {"Trace", "overhead", "gpu_user_annotation", "cuda_sync", "cuda_event", "xpu_sync"}
-_NO_WORK |= {"cpu_instant_event", "cuda_profiler_range"}
+_NO_WORK |= {"cpu_instant_event"}
 _ABSENT: Any = b""
 
 
