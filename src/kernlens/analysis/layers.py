@@ -91,7 +91,7 @@ def _fold(layer: Layer, notable_ms: float) -> None:
     for child in layer.children:
         # Two numbered convolutions in a Sequential are not a repeated block.
         numbered = _NUMBERED.fullmatch(child.name) if child.children else None
-        kinds.setdefault((numbered[1], child.type) if numbered else child.name, []).append(child)
+        kinds.setdefault((numbered[1], child.type) if numbered else id(child), []).append(child)
     first_seen = {id(child): at for at, child in enumerate(layer.children)}
     groups = [group for kind in kinds.values() for group in _without_outliers(kind, notable_ms)]
     groups.sort(key=lambda group: first_seen[id(group[0])])

@@ -1,5 +1,6 @@
 """A summary's rows as a table, with several profiles side by side."""
 
+import zlib
 from collections.abc import Callable, Hashable
 
 from kernlens.analysis.grouping import is_device_work
@@ -11,6 +12,7 @@ from kernlens.render.views import describe
 from kernlens.units import amount, count, counted, percent
 
 DEFAULT_ROWS = 30
+_LONGEST_NAME = 120
 
 _Group = list[tuple[ProfileSummary, SummaryRow]]
 
@@ -133,7 +135,14 @@ def _label(row: SummaryRow, name: str) -> str:
         return "(model)" if value == "" else "(none)"
     if name == "op" and row.only_waits:
         return f"{value} (waiting)"
-    return describe.prop_kind(value) if name == "prop_kind" else value or ""
+    return describe.prop_kind(value) if name == "prop_kind" else _clipped(value or "")
+
+
+def _clipped(name: str) -> str:
+    """A generated GPU kernel's name can fill ten lines. The digest keeps two of them apart."""
+    if len(name) <= _LONGEST_NAME or " " in name:
+        return name
+    return f"{name[: _LONGEST_NAME - 30]}...{zlib.crc32(name.encode(errors='replace')) >> 16:04x}"
 
 
 def _details(row: SummaryRow, names: list[str]) -> list[str]:
