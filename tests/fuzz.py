@@ -1,39 +1,53 @@
 """Coverage-guided fuzzing of every parser, and of what is done with its result.
 
     pip install atheris
-    python tests/fuzz.py TARGET CORPUS_FOLDER -max_total_time=120
+    python tests/fuzz.py FOLDER [--minutes 10] [TARGET...]
 
-The only outcomes allowed are a result or KernlensError. Put what it finds in
-`tests/fixtures/fuzz/TARGET/`, where `test_fuzz.py` runs it again.
+There is a target for each reader in the registry, and a few more. They run one after another.
+FOLDER keeps each one's corpus, log and finds. The only outcomes allowed are a result or
+KernlensError, within 10 seconds and 2 GB. The targets `scanner` and `folding` run the C code under
+AddressSanitizer and UndefinedBehaviorSanitizer.
+
+Put a find in `tests/fixtures/fuzz/TARGET/`, where `test_fuzz.py` runs it again.
 """
 
+import argparse
 import contextlib
+import functools
 import gzip
+import importlib.util
 import io
 import json
+import os
+import resource
+import runpy
 import shutil
+import subprocess
 import sys
 import tempfile
 from pathlib import Path
+from unittest.mock import patch
 
-FIXTURES = Path(__file__).parent / "fixtures"
-SEEDS = {
-    "onednn": ["cases/onednn*", "cases/*dnn*", "onednn/train.log"],
-    "onednn-fast": ["cases/onednn*", "cases/*dnn*"],
-    "logs": ["cases/mkl-*", "cases/zen*", "cases/ggml*", "cases/openvino*", "cases/torch*"],
-    "traces": ["traces/*.json"],
-    "samples": ["perf/*.txt*", "gprofng/*.txt"],
-    "valgrind": ["cachegrind/*.out"],
-    "recording": ["recording-v1/run.json"],
+ROOT = Path(__file__).parents[1]
+FIXTURES = ROOT / "tests" / "fixtures"
+# Run and not imported: importing kernlens has to wait for the fuzzer's instrumentation.
+FORMATS = runpy.run_path(str(ROOT / "src/kernlens/registry.py"))["FORMATS"]
+READERS = {
+    row.name: row for row in FORMATS if row is next(r for r in FORMATS if r.reader == row.reader)
 }
-SEED_BYTES = 3000
+SEED_BYTES, WHOLE_SEED_BYTES = 3000, 100_000
+LIMITS = ["-timeout=10", "-rss_limit_mb=2000"]
+SANITIZED = {"scanner": "onednn", "folding": "perf"}
+TARGETS = [*SANITIZED, "detection", *READERS, "recording", "perf-map"]
 
 
 def exercise(target: str, data: bytes, folder: Path) -> None:
+    from scanning import outcome
+
     from kernlens import KernlensError
     from kernlens.model.profile import Detail
+    from kernlens.readers import perf_map
     from kernlens.readers.load import load
-    from kernlens.readers.logs import read as logs
     from kernlens.readers.request import Request
 
     path = folder / "input"
@@ -43,25 +57,29 @@ def exercise(target: str, data: bytes, folder: Path) -> None:
         (path / "run.json").write_bytes(data)
     else:
         path.write_bytes(data)
-    usual = logs.SCANNED_FROM_BYTES
-    logs.SCANNED_FROM_BYTES = 0 if target == "onednn-fast" else usual
-    try:
-        with contextlib.suppress(KernlensError):
-            use(load([str(path)], "input", Request(detail=Detail.ALL)))
-    finally:
-        logs.SCANNED_FROM_BYTES = usual
+    with contextlib.suppress(KernlensError):
+        if target == "scanner":
+            assert outcome(path, "compiled scanner") == outcome(path, "Python scanner")
+        elif target == "folding":
+            with patch("kernlens.readers.samples.perf_script.FOLDED_FROM_BYTES", 0):
+                use(load([str(path)], "input", Request(format="perf")))
+        elif target == "perf-map":
+            perf_map.read(path)
+        else:
+            request = Request(format=target if target in READERS else None, detail=Detail.ALL)
+            use(load([str(path)], "input", request))
 
 
 def use(profile) -> None:
     import kernlens
+    from kernlens.libraries.onednn.problem import primitive_of
     from kernlens.render.writers import data
 
     for result in (kernlens.summarize(profile), kernlens.summarize(profile, by="kernel")):
         data.write_json(result.to_dict(), io.StringIO())
         repr(result)
-    for site in profile.pooled():
-        if getattr(site, "primitive", None):
-            reproduce(site.problem.primitive)
+    for primitive in filter(None, map(primitive_of, profile.pooled())):
+        reproduce(primitive)
     comparison = kernlens.compare(profile, profile)
     json.dumps(comparison.to_dict(), allow_nan=False)
     repr(comparison)
@@ -80,26 +98,126 @@ def reproduce(primitive) -> None:
         plan_of(primitive)
 
 
-def seeds(target: str):
-    for pattern in SEEDS[target]:
-        for path in sorted(FIXTURES.glob(pattern)):
-            data = path.read_bytes()
-            yield (gzip.decompress(data) if path.suffix == ".gz" else data)[:SEED_BYTES]
+@functools.cache
+def starts() -> list[bytes]:
+    """Return the start of each fixture, or the whole of a small binary one."""
+    found = []
+    for path in sorted(filter(Path.is_file, FIXTURES.rglob("*"))):
+        if not {"fuzz", "workloads"} & set(path.relative_to(FIXTURES).parts):
+            with (gzip.open if path.suffix == ".gz" else open)(path, "rb") as file:
+                data = file.read(WHOLE_SEED_BYTES)
+            found.append(data if b"\0" in data or len(data) < 4 * SEED_BYTES else data[:SEED_BYTES])
+    return found
 
 
-def main() -> None:
+@functools.cache
+def seeds(target: str) -> list[bytes]:
+    from mangling import ENCODINGS, WRAPPERS
+
+    from kernlens.registry import module
+
+    if target == "recording":
+        return [path.read_bytes() for path in sorted(FIXTURES.glob("recording-*/run.json"))]
+    if target == "perf-map":
+        return [b"7f3a10 2c0 jit_avx2_conv_fwd_kernel_f32\n7f3d00 80 jit_uni_reorder\n"]
+    if target == "detection":
+        text = (FIXTURES / "field/onednn27-gemm-api.log").read_text()
+        wrapped = [wrap(text).encode() for wrap in WRAPPERS.values()]
+        firsts = [seeds(name)[0] for name in READERS]
+        return [*wrapped, *(encode(text) for encode in ENCODINGS.values()), *firsts]
+    row = READERS[SANITIZED.get(target, target)]
+    hinted = [data for data in starts() if any(hint in data for hint in row.hints)]
+    if row.is_log:
+        found = [data for data in hinted if _has_records(row, data)]
+    else:
+        found = [data for data in hinted if module(row.reader).detect(data)]
+    return found or [b"\n".join(row.hints)]
+
+
+def _has_records(row, data: bytes) -> bool:
+    from kernlens.readers.request import Request
+    from kernlens.registry import module
+
+    reader = module(row.reader).Reader("seed", Request())
+    reader.feed(list(enumerate(data.decode(errors="replace").splitlines(), 1)), final=True)
+    return reader.finish() is not None
+
+
+def sanitized(folder: Path, runtime: str | None = None) -> dict[str, str]:
+    """Build the C code with sanitizers, and return the environment that `use_sanitized` needs."""
+    flags = "-g -O1 -fno-wrapv -fsanitize=address,undefined -fno-sanitize-recover=all"
+    if runtime:  # so that gcc's own is not linked as well
+        flags += " -static-libasan -static-libubsan"
+    else:
+        runtime = subprocess.check_output(["gcc", "-print-file-name=libasan.so"], text=True).strip()
+    command = [sys.executable, ROOT / "hatch_build.py", folder]
+    subprocess.check_output(command, env=os.environ | {"CFLAGS": flags})
+    return os.environ | {
+        "SANITIZED_MODULES": str(folder),
+        "LD_PRELOAD": runtime,
+        "ASAN_OPTIONS": "detect_leaks=0:quarantine_size_mb=32",  # Python frees little at exit
+        "PYTHONMALLOC": "malloc",
+    }
+
+
+def use_sanitized() -> None:
+    folder = os.environ.get("SANITIZED_MODULES")
+    for path in Path(folder).rglob("*.so") if folder else ():
+        name = ".".join(path.relative_to(folder).parts).removesuffix("".join(path.suffixes))
+        spec = importlib.util.spec_from_file_location(name, path)
+        sys.modules[name] = importlib.util.module_from_spec(spec)
+        spec.loader.exec_module(sys.modules[name])
+
+
+def fuzz(target: str, corpus: Path, flags: list[str]) -> None:
     import atheris
 
-    if len(sys.argv) < 3 or sys.argv[1] not in SEEDS:
-        raise SystemExit(f"{__doc__}\nTargets: {', '.join(SEEDS)}")
-    target, corpus = sys.argv.pop(1), Path(sys.argv[1])
+    use_sanitized()
     corpus.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory() as folder, atheris.instrument_imports(include=["kernlens"]):
         for number, seed in enumerate(seeds(target)):
             (corpus / f"seed-{number}").write_bytes(seed)
-            exercise(target, seed, Path(folder))  # instrumenting imports would pass for a hang
-        atheris.Setup([*sys.argv, "-timeout=10"], lambda data: exercise(target, data, Path(folder)))
+            with contextlib.suppress(Exception):  # the fuzzer runs it again, and reports it
+                exercise(target, seed, Path(folder))  # instrumenting imports would pass for a hang
+        arguments = [sys.argv[0], str(corpus), *flags]
+        atheris.Setup(arguments, lambda data: exercise(target, data, Path(folder)))
         atheris.Fuzz()
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(usage=f"{__doc__}\nTargets: {', '.join(TARGETS)}")
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("targets", nargs="*")
+    parser.add_argument("--minutes", type=float, default=10)
+    parser.add_argument("--child", action="store_true", help=argparse.SUPPRESS)
+    given = parser.parse_intermixed_args()
+    if unknown := set(given.targets) - set(TARGETS):
+        parser.error(f"no such target: {', '.join(unknown)}")
+    if given.child:
+        (target,) = given.targets
+        time = f"-max_total_time={max(round(given.minutes * 60), 1)}"
+        finds = f"-artifact_prefix={given.folder / target}-"
+        fuzz(target, given.folder / target, [*LIMITS, time, finds])
+    else:
+        failed = [run(t, given.folder, given.minutes) for t in given.targets or TARGETS]
+        sys.exit(any(failed))
+
+
+def run(target: str, folder: Path, minutes: float) -> bool:
+    """Fuzz in a process of its own, and return whether it found something."""
+    folder.mkdir(parents=True, exist_ok=True)
+    environment = None
+    if target in SANITIZED:
+        import atheris
+
+        environment = sanitized(folder / "build", f"{atheris.path()}/asan_with_fuzzer.so")
+    before = resource.getrusage(resource.RUSAGE_CHILDREN).ru_utime
+    with (log := folder / f"{target}.log").open("w") as output:
+        command = [sys.executable, __file__, folder, target, f"--minutes={minutes}", "--child"]
+        failed = subprocess.call(command, env=environment, stdout=output, stderr=output) != 0
+    spent = (resource.getrusage(resource.RUSAGE_CHILDREN).ru_utime - before) / 60
+    print(f"{target:16}{spent:5.1f} CPU minutes  {f'see {log}' if failed else 'ok'}", flush=True)
+    return failed
 
 
 if __name__ == "__main__":

@@ -4,6 +4,7 @@ The same nodes are listed several times over: in run order, the costliest, and s
 """
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -23,18 +24,18 @@ _TYPE = r"^[\s|]*+(?P<op>(?:[^%]{0,300}?[^%\s])??)"
 # Until 2.10, a node's row has its start before the time of its first call.
 _ROW = re.compile(
     rf"{_TYPE}{_GAP}(?:{_FIGURE}{_GAP})?{_FIGURE}{_GAP}(?P<ms>{_FIGURE}){_GAP}{_END}"
-    rf"(?:{_GAP}(?P<name>.*[^\s|]))?"
+    rf"(?:{_GAP}(?P<name>[^\t]*[^\s|]))?"
 )
 _TITLE = re.compile(r"={5} ?(Run Order|Top by [\w ]*\w|Summary by node type)")
 _HEADINGS = re.compile(r"\[[Nn]ode type\]|node type, ")
 _PHASE = re.compile(r"Profiling Info for (Benchmark Init|Regular)")
 _SUBGRAPH = re.compile(r"(?:Primary [Gg]raph|Subgraph|Delegate internal)\b[^%\t]{0,200}:\s*$")
 _LOGGER = re.compile(r".*(?:\.(?:cc|h):\d+\]|\b[IVD][ /](?:tflite|native)\S* *:|INFO:)")
-_DAMAGED = re.compile(rf"[^%]{{0,300}}?\w\s+{_FIGURE}(?:\s|[.…]*$)")
+_DAMAGED = re.compile(r"[^%]{0,300}?[\w)](?:\t|,? {2})\s*\d|.{0,400}\d\.\d{3}%")
 # Nodes whose time includes that of ops with rows of their own.
 _CONTROL_FLOW = re.compile(r"(?:STABLEHLO_)?(?:WHILE|IF|CASE|COMPOSITE)|CALL_ONCE")
 _DELEGATE, _DELEGATED = re.compile(r"\w*Delegate(?:V\d)?|DELEGATE"), "DelegateOpInvoke"
-_MOST_LINES, _LONGEST_PADDING = 200_000, 40
+_MOST_LINES = 200_000
 _ROUNDING = 0.02
 
 
@@ -77,7 +78,7 @@ class Reader(LogReader):
         self._runs = [self._graphs]
         self._table: list[TableLine] = []
         self._prefix = Prefix("")
-        self._in_table = self._initializing = False
+        self._in_table = self._lists_types = self._initializing = False
 
     @property
     def waiting(self) -> bool:
@@ -119,9 +120,12 @@ class Reader(LogReader):
             self._end_table()
             if title[1] == "Run Order" and self._graphs[-1].rows:
                 self._start_run()
+            self._in_table, self._lists_types = True, title[1].startswith("Summary")
         elif headings := _HEADINGS.search(text):
             self._end_table()
-            self._prefix, self._in_table = Prefix(text[: headings.start()].rstrip(" \t|")), True
+            self._prefix = Prefix(re.sub(r"\s+", " ", text[: headings.start()].lstrip()))
+            self._in_table = True
+            self._lists_types = "count" in text
         elif "Timings (microseconds)" in text or "Number of nodes executed" in text:
             self._end_table()
             self.builder.note_whole(line.number)
@@ -136,17 +140,17 @@ class Reader(LogReader):
 
     def _end_table(self) -> None:
         graph, lines = self._graphs[-1], [] if self._initializing else self._table
-        for line, found in rejoined(lines, _find_row, _LONGEST_PADDING):
+        for line, found in _rows(lines):
             # Without headings, only a node's row is sure not to be another program's.
             if found and found["name"]:
                 row = _row(line.number, found)
                 graph.nodes.setdefault((row.op, row.name), row)
                 self.builder.note_whole(line.number)
-            elif found and self._in_table:
+            elif found and self._lists_types:
                 graph.types[found["op"]] = _row(line.number, found)
-            elif self._in_table and "\t" in line.text and _DAMAGED.match(line.text):
+            elif self._in_table and _DAMAGED.match(line.text):
                 self.builder.lose(line.number, "its row is cut short")
-        self._table, self._in_table = [], False
+        self._table, self._in_table, self._lists_types = [], False, False
 
     def _book(self, graphs: list[_Graph]) -> None:
         outer, *inner = graphs
@@ -176,6 +180,15 @@ def _less(rows: list[_Row], holder: re.Pattern[str], held: list[_Row]) -> list[_
         row._replace(total_ms=row.total_ms * kept) if holder.fullmatch(row.op) else row
         for row in rows
     ]
+
+
+def _rows(lines: list[TableLine]) -> Iterator[tuple[TableLine, re.Match[str] | None]]:
+    # Any text could be more of a name, so lines are joined only where the longest are not rows.
+    rows = [(line, _find_row(line.text)) for line in lines]
+    width = max((line.width for line in lines), default=0)
+    wrapped = any(line.width == width and not (row and row["name"]) for line, row in rows)
+    broken = sum(not row and "%" in line.text for line, row in rows)
+    return rejoined(lines, _find_row) if wrapped and broken > 1 else iter(rows)
 
 
 def _find_row(text: str) -> re.Match[str] | None:

@@ -6,11 +6,13 @@ from typing import NamedTuple
 from kernlens.model.sites import Kernel, Role
 from kernlens.readers.logs.durations import NUMBER, number
 from kernlens.readers.logs.implementations import is_reference
-from kernlens.readers.logs.reader import RecordReader
+from kernlens.readers.logs.reader import Lines, RecordReader
 from kernlens.readers.logs.records import NUMBER_TAIL, DamagedRecord, Fit, Grammar
+from kernlens.readers.logs.repair import clean
 from kernlens.readers.request import Request
 
-_MARKER = re.compile(r"(?:Output template|Template entries): ?|(?<![\w:-])perf,(?=[cg]pu[,:])")
+_MARKER = re.compile(r"(?:Output template|Template entries): ?|(?<![A-Za-z_])perf,(?=[cg]pu[,:])")
+_TEMPLATE = re.compile(r"(?:Output template|Template entries): (.*%.*)")
 _TIMES = ("0time", "-time", "time", "+time")  # the mean, where the template has it
 _IS_FIGURE = re.compile(r"[-0+]?[KMG]?(?:time|c\w*time|clocks|freq|[io]+bytes|bw|ops|flops)|idx")
 _NUMBER = re.compile(NUMBER)
@@ -45,6 +47,27 @@ class Reader(RecordReader[_Result | None]):
         grammar = Grammar(_MARKER, self._parse, _space_between, _goes_on, ends_in_a_number=True)
         super().__init__(source, request, grammar)
         self._columns: list[str] = []
+        self._own_template: re.Pattern[str] | None = None
+
+    @property
+    def waiting(self) -> bool:
+        return super().waiting or self._own_template is not None
+
+    def feed(self, lines: Lines, *, final: bool = False) -> None:
+        """Lines of a template that does not start with `perf` have no marker, and so no repair."""
+        marked = []
+        for line, raw in lines:
+            text = clean(raw).strip()
+            if (template := _TEMPLATE.search(text)) and not template[1].startswith("perf,%engine%"):
+                self._columns, self._own_template = _own_template(template[1])
+                if self._own_template is None:
+                    self.builder.not_understood(line)
+            elif self._own_template and (found := self._own_template.fullmatch(text)):
+                self.take(line, _Result(dict(zip(self._columns, found.groups(), strict=True)), text))
+            else:
+                self._own_template = None if template else self._own_template
+                marked.append((line, raw))
+        super().feed(marked, final=final)
 
     def take(self, number: int, record: _Result | None) -> None:
         if record is not None:
@@ -67,6 +90,24 @@ class Reader(RecordReader[_Result | None]):
             raise ValueError("its template is not one that starts with perf and has a time")
         self._columns = columns
         return None
+
+
+def _own_template(template: str) -> tuple[list[str], re.Pattern[str] | None]:
+    """Return a template's columns, and the pattern of its lines if they can be told apart."""
+    parts = re.split(r"%([^%]+)%", template[:1000])
+    texts, columns = parts[::2], parts[1::2]
+    if set(_TIMES).isdisjoint(columns) or not all(texts[1:-1]) or len(columns) < 2:
+        return [], None
+    pattern = re.escape(texts[0])
+    for column, after in zip(columns, texts[1:], strict=True):
+        if _IS_FIGURE.fullmatch(column):
+            cell = r"[0-9]{1,15}(?:\.[0-9]{1,20})?(?:e[+-][0-9]{2})?"
+        elif column == "prb" and columns.count(column) == 1:
+            cell = ".{1,4000}"
+        else:
+            cell = f"[^{re.escape(after[:1] or chr(10))}]*+"
+        pattern += f"({cell}){re.escape(after)}"
+    return columns, re.compile(pattern)
 
 
 def _default_columns(values: list[str]) -> list[str]:
@@ -124,12 +165,12 @@ def _kernel(result: _Result) -> Kernel:
     options |= fields
     shape = fields.get("desc") or _OPTION.sub("", fields.get("prb", "")).strip()
     return Kernel(
-        ",".join(fields.values()),
+        ",".join(fields.values()) or result.text,
         op=op,
         prop_kind=options.get("dir") or options.get("prop") or None,
         shape=_NAMED.sub("", shape) or None,
         impl=fields.get("impl") or None,
-        device=fields["engine"],
+        device=fields.get("engine"),
         dtype=_listed(options, "dt", "cfg", "sdt", "ddt"),
         layout=_listed(options, "tag", "stag", "wtag", "dtag"),
         fusion=options.get("attr-post-ops"),
