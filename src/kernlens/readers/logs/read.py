@@ -11,7 +11,7 @@ from kernlens.readers.source import Source, split_lines
 from kernlens.registry import FORMAT_NAMES, LOG_FORMATS, module
 
 # A block that stays in the processor's cache between being read and being scanned.
-BLOCK_BYTES = 1 << 19
+BLOCK_BYTES = 1 << 20
 # A shorter input is likely a paste. Reading all of it line by line shows where it was wrapped.
 SCANNED_FROM_BYTES = 1 << 16
 

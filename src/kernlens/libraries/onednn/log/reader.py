@@ -76,7 +76,11 @@ class Reader(RecordReader[Line]):
         return Scanned(others, count)
 
     def feed(self, lines: Lines, *, final: bool = False) -> None:
-        super().feed([(number, with_commas(line)) for number, line in lines], final=final)
+        # The scanner leaves the program's own lines. One between two whole records is no piece.
+        near = {number + step for number, _ in lines for step in (-1, 1)}
+        near.update(number for number, _ in (*lines[:1], *lines[-1:]))
+        wanted = [(n, with_commas(line)) for n, line in lines if n in near or "verbose" in line]
+        super().feed(wanted, final=final)
 
     def take(self, number: int, record: Line) -> None:
         if record.time_ms is not None:
