@@ -83,7 +83,7 @@ FORMATS = (
         is_log=True,
         lists_nodes=True,
     ),
-    Format("benchdnn", f"{_ONEDNN}.benchdnn", (b"perf,",), is_log=True),
+    Format("benchdnn", f"{_ONEDNN}.benchdnn", (b"perf,", b"time%"), is_log=True),
     Format("ggml-ops", f"{_LOGS}.ggml_ops", (b"us/run", b"Backend ", b"(type"), is_log=True),
     Format("torch-probe", _PROBE, (b'"kernlens_probe"',), family="torch", library="torch"),
     Format("ort-probe", _PROBE, family="ort-profile", library="onnx", lists_nodes=True),
