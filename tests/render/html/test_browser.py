@@ -143,7 +143,7 @@ def test_a_plot_tells_zooms_hides_and_opens_a_kernel(open_report, pair):
     page = open_report(*pair)
     first = page.text("#calls-note").split("first ")[1].split()[0]
 
-    page.hover("#calls .point")
+    page.hover("#calls .plot .point")
     assert page.texts("#tip p") == ["old", f"call 1: {first} ms"]
     page.drag("#calls .plot", (0.3, 0.5), (0.6, 0.5))
     assert numbers(page, "#calls text.x") == [6, 7, 8, 9]
@@ -154,9 +154,9 @@ def test_a_plot_tells_zooms_hides_and_opens_a_kernel(open_report, pair):
     page.click("#calls-log")
     assert 0 not in numbers(page, "#calls text.y")
 
-    page.hover("#intensity .point")
+    page.hover("#intensity .plot .point")
     kernel = page.text("#tip p")
-    page.click("#intensity .point")
+    page.click("#intensity .plot .point")
     assert page.text("#sites .row").startswith(kernel)
     assert page.text("#sites [aria-pressed=true]") == "old"
 
@@ -270,7 +270,7 @@ def test_text_from_an_input_stays_text(open_report):
 
     page = open_report(profile(1.0), profile(9.0))
     page.click("#changes .opener")
-    page.hover("#intensity .point")
+    page.hover("#intensity .plot .point")
 
     places = "h1 .input .step .frames .fall .more .legend .askers #tip #layers #source"
     for place in places.split():
