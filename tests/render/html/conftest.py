@@ -10,7 +10,8 @@ from kernlens.analysis.compare.comparison import CompareOptions
 from kernlens.model.profile import Detail
 from kernlens.readers.load import load
 from kernlens.readers.request import Request
-from kernlens.render.html import page as html
+from kernlens.render.html.page import render
+from kernlens.render.html.report import analyse
 
 PROGRAMS = {"chromium": ("chromium", "chromium-browser"), "firefox": ("firefox-esr", "firefox")}
 _numbers = itertools.count()
@@ -56,7 +57,7 @@ def open_report(open_page, tmp_path, fixtures):
     def open_(*profiles, options=None, width=1100):
         search = SourceSearch(folders=(fixtures / "workloads",))
         path = tmp_path / f"report{next(_numbers)}.html"
-        path.write_bytes(html.render(html.analyse(profiles, options or CompareOptions(), search)))
+        path.write_bytes(render(analyse(profiles, options or CompareOptions(), search)))
         return open_page(path, width)
 
     return open_

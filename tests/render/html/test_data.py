@@ -14,7 +14,7 @@ from kernlens.analysis.compare.comparison import CompareOptions
 from kernlens.model.costs import EXEC_TIME
 from kernlens.model.profile import Calls, Profile, Run
 from kernlens.model.sites import Kernel
-from kernlens.render.html import page, thinning, trees
+from kernlens.render.html import page, report, thinning, trees
 
 
 def data_in(html):
@@ -57,7 +57,9 @@ def test_four_million_calls_of_many_kernels_stay_small_and_keep_their_spikes():
         launch.cost(EXEC_TIME, kernel).add_bulk(total, 2000)
     profile = Profile("big", "onednn", [EXEC_TIME], [launch])
 
-    text = data_in(page.render(page.analyse([profile], CompareOptions(), SourceSearch())).decode())
+    text = data_in(
+        page.render(report.analyse([profile], CompareOptions(), SourceSearch())).decode()
+    )
 
     assert len(text) < 3_000_000
     (shown,) = json.loads(text)["profiles"]

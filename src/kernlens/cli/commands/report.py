@@ -11,6 +11,7 @@ from kernlens.cli.commands.annotate import source_search
 from kernlens.cli.comparing import threshold
 from kernlens.cli.destination import opened, require_usable
 from kernlens.cli.inputs import Inputs
+from kernlens.errors import KernlensError
 from kernlens.model.profile import Detail
 
 
@@ -43,7 +44,8 @@ def command(
 ) -> None:
     """Write one offline HTML page to attach to a bug report.
 
-    With several inputs, each is compared with the baseline.
+    With several inputs, each is compared with the baseline. INPUT can also be the folder of
+    `tune -o`.
 
     \b
     Example:
@@ -52,11 +54,16 @@ def command(
     """
     from kernlens.analysis.compare.comparison import CompareOptions
     from kernlens.render.html import page
+    from kernlens.render.html.report import analyse, of_tuning
 
     require_usable(path, inputs, fit_for_terminal=False)
-    first = inputs.baseline_label(baseline)
-    profiles = sorted(inputs.load(Detail.ALL), key=lambda profile: profile.label != first)
-    report = page.analyse(profiles, CompareOptions(thresh, metric, selection, top=top), search)
+    chosen = CompareOptions(thresh, metric, selection, top=top)
+    if folder := _tuning_among(inputs):
+        report = of_tuning(folder, chosen, search)
+    else:
+        first = inputs.baseline_label(baseline)
+        profiles = sorted(inputs.load(Detail.ALL), key=lambda profile: profile.label != first)
+        report = analyse(profiles, chosen, search)
     for refusal in report.refusals:
         output.warn(f"Not compared: {refusal}")
     html = page.render(report)
@@ -65,6 +72,17 @@ def command(
     if str(path) != "-":
         output.note(f"Wrote {path} ({len(html) / 1e6:.1f} MB).")
     if report.holds_source:
-        output.note(
-            "The page holds source code of the hottest functions: check before you share it."
+        output.note("The page holds source code around the hot lines: check before you share it.")
+
+
+def _tuning_among(inputs: Inputs) -> Path | None:
+    from kernlens.experiments.tuning.result import is_tuning
+
+    paths = [Path(path) for paths in inputs.by_label().values() for path in paths]
+    folder = next(filter(is_tuning, paths), None)
+    if folder and len(paths) > 1:
+        raise KernlensError(
+            f"{folder} is the result of `kernlens tune`, which gets a page of its own. Name it "
+            f"alone, or name a recording in it, such as {folder / 'profile'}."
         )
+    return folder

@@ -1,18 +1,17 @@
 """The template, with what it needs to write the parts of the page that are plain text."""
 
 import re
-from collections.abc import Container, Sequence
+from collections.abc import Container
 
 from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 from markupsafe import Markup, escape
 
 from kernlens import units as numbers
-from kernlens.analysis.summary import ProfileSummary, Summary
+from kernlens.analysis.summary import ProfileSummary
 from kernlens.model.costs import Basis
 from kernlens.render import document
-from kernlens.render.stacks import OTHER_CODE
-from kernlens.render.views import compare, simulated
-from kernlens.render.views import summary as render_summary
+from kernlens.render.html import opening
+from kernlens.render.views import compare, simulated, tune
 from kernlens.render.views.warnings import warnings_of
 from kernlens.render.writers.terminal import printable
 
@@ -31,23 +30,16 @@ def template(ids: Container[str]) -> Template:
     )
     environment.filters["prose"] = lambda text: _prose(text, ids)
     environment.globals |= {
-        "about": _about,
+        "opening": opening,
+        "tune": tune,
         "compare": compare,
         "document": document,
         "events": _events,
         "isinstance": isinstance,
         "numbers": numbers,
-        "shares_mean_something": _shares_mean_something,
-        "unclassified": OTHER_CODE,
         "warnings_of": warnings_of,
     }
     return environment.get_template("page.html")
-
-
-def _about(summary: ProfileSummary) -> Sequence[str | document.Span]:
-    """Return what `kernlens summary` prints under an input's title."""
-    opening = next(render_summary.blocks(Summary([summary], summary.options)))
-    return opening.lines[1:] if isinstance(opening, document.Paragraph) else ()
 
 
 def _events(summary: ProfileSummary) -> document.Table | None:
@@ -55,11 +47,6 @@ def _events(summary: ProfileSummary) -> document.Table | None:
     if summary.metric.basis is not Basis.SIMULATED:
         return None
     return next(block for block in simulated.blocks(summary) if isinstance(block, document.Table))
-
-
-def _shares_mean_something(summary: ProfileSummary) -> bool:
-    """They don't in a cg_diff file, whose gains and losses cancel."""
-    return summary.whole > 0 and all(row.totals[summary.metric] >= 0 for row in summary.all_rows)
 
 
 def _prose(text: str, ids: Container[str]) -> Markup:

@@ -15,6 +15,7 @@ from kernlens.render.stacks import OTHER_CODE, Stack, recorded_stacks
 from kernlens.render.views.describe import prop_kind
 
 _LONGEST_NAME = 300
+_BY_LAYER = "By layer"
 
 LEVELS = {
     Basis.TIMED: ("op", "implementation", "shape", "kernel"),
@@ -33,14 +34,19 @@ def breakdown(summary: ProfileSummary, limit: int) -> dict[str, Any]:
 
 def flames(summary: ProfileSummary, model: LayerTree | None, limit: int) -> list[dict[str, Any]]:
     """Return a flame graph by layer, and one by recorded stack, where the input has them."""
-    kinds: dict[str, Mapping[Stack, float]] = {"By layer": layers.stacks(model)} if model else {}
+    kinds: dict[str, Mapping[Stack, float]] = {_BY_LAYER: layers.stacks(model)} if model else {}
     stacks = recorded_stacks(summary.profile, summary.options.selection)
     nests = any(len(stack) > 1 and total for stack, total in stacks.items())
     if nests and summary.metric == summary.profile.metric:
         kinds["By caller"] = stacks
     drawn = {title: tree(stacks, limit // len(kinds)) for title, stacks in kinds.items()}
     return [
-        graph | {"title": title, "names": [name[:_LONGEST_NAME] for name in graph["names"]]}
+        graph
+        | {
+            "title": title,
+            "nests_layers": title == _BY_LAYER,
+            "names": [name[:_LONGEST_NAME] for name in graph["names"]],
+        }
         for title, graph in drawn.items()
     ]
 

@@ -55,6 +55,8 @@ function openSite(id, preferred = current) {
 }
 
 followTheme();
+for (const box of document.querySelectorAll(".command.code"))
+  box.prepend(copyButton(box.textContent, "the code"));
 for (const button of document.querySelectorAll("[data-profile]")) {
   button.onclick = () => {
     // The views above change in height, and the button must stay under the pointer.
@@ -68,7 +70,10 @@ for (const button of document.querySelectorAll("[data-site]")) {
     openSite(button.dataset.site, report.profiles[button.closest("[data-of]")?.dataset.of]);
 }
 if (offer("difference", report.comparisons.length)) showDifference();
+showTuning();
+showDevices();
 showSteps();
 // A filter such as --op can leave an input with nothing to show.
 const byPreference = [report.profiles[report.comparisons[0]?.candidate ?? 0], ...report.profiles];
-selectProfile(byPreference.find(({ sites }) => sites.length) ?? byPreference[0]);
+if (report.profiles.length)
+  selectProfile(byPreference.find(({ sites }) => sites.length) ?? byPreference[0]);

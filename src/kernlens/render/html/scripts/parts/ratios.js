@@ -41,7 +41,7 @@ const trackGrid = (along, ticks, origin) =>
   );
 
 /** Rows are {ratio, interval, verdict}. Returns the axis, and a function that draws one row. */
-function ratioTracks(rows) {
+function ratioTracks(rows, title = "ratio (log scale)") {
   // An interval that is over ten times wider than its ratio runs off the track.
   const ends = ({ ratio, interval }) =>
     (interval ?? [ratio, ratio]).map((end) => clamp(end ?? Infinity, ratio / 10, ratio * 10));
@@ -56,8 +56,10 @@ function ratioTracks(rows) {
       {},
       grid,
       row.interval && stretch("span.interval", ...ends(row).map(along.at)),
-      make(`span.dot.${row.verdict ?? ""}`, { style: `left:${along.at(row.ratio)}%` }),
+      make(`span.dot.${Object.hasOwn(VERDICTS, row.verdict) ? row.verdict : "inconclusive"}`, {
+        style: `left:${along.at(row.ratio)}%`,
+      }),
     );
   };
-  return { axis: trackAxis(along, ticks, "ratio (log scale)"), track };
+  return { axis: trackAxis(along, ticks, title), track };
 }

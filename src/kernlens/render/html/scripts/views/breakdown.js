@@ -5,6 +5,7 @@ const BREAKDOWN_ROWS = 12;
 let breakdownPlace = null;
 
 function showBreakdown(profile) {
+  offer("breakdown", true);
   const root = find("#breakdown");
   const peers = report.profiles.filter((other) => isPeer(other, profile));
   const trees = peers.map((peer) => growTree(peer.breakdown, peer.scale));

@@ -40,7 +40,7 @@ function showFlame(profile) {
     const button = make(
       "button.frame",
       {
-        style: `${place};--hue:${8 + hue}`,
+        style: `${place};--hue:${(flame.nests_layers && node.children.length ? 190 : 8) + hue}`,
         tabindex: node === zoomed ? 0 : -1,
         "aria-label": describe(node),
         title: describe(node),

@@ -1,6 +1,8 @@
 // The model's layers as a tree that opens and closes. Under each are its own ops.
 
 const OPENING_LAYERS = 14;
+// What is under both shares, of the whole and of its parent, stays in a row that opens.
+const [SMALL_OF_WHOLE, SMALL_OF_PARENT] = [0.025, 0.15];
 // By path: what the reader opened or closed, which outlasts a switch to another input.
 const layersOpened = new Map();
 
@@ -11,13 +13,27 @@ function showLayers(profile) {
   const path = [];
   const nodes = rows.map(([depth, name, total, type, line, repeats, isOp]) => {
     const parent = path[depth - 1];
-    const node = { depth, name, total, type, line, repeats, isOp, parent, children: [] };
+    const node = { name, total, type, line, repeats, isOp, parent, children: [] };
     node.key = `${parent?.key ?? ""}\n${name}`;
     parent?.children.push(node);
     return (path[depth] = node);
   });
+  for (const parent of [...nodes]) {
+    const bound = Math.min(SMALL_OF_WHOLE * profile.whole, SMALL_OF_PARENT * parent.total);
+    const children = parent.children.filter(({ total }) => total < bound);
+    if (children.length < 2 || children.length === parent.children.length) continue;
+    const total = sum(children.map((child) => child.total));
+    const name = `(${format.count(children.length)} smaller)`;
+    const rest = { name, total, children, parent, isOp: true, key: `${parent.key}\n` };
+    parent.children = [...parent.children.filter(({ total }) => total >= bound), rest];
+    for (const child of children) child.parent = rest;
+    nodes.push(rest);
+  }
+  const depthOf = (node) => (node.parent ? depthOf(node.parent) + 1 : 0);
   // At first the costliest layers show, as in the terminal.
-  const costliest = nodes.filter(({ isOp }) => !isOp).sort((a, b) => b.total - a.total);
+  const costliest = nodes
+    .filter(({ isOp, parent }) => !isOp && !parent?.isOp)
+    .sort((a, b) => b.total - a.total);
   const opening = new Set(costliest.slice(0, OPENING_LAYERS).map(({ parent }) => parent));
   const isOpen = (node) => layersOpened.get(node.key) ?? opening.has(node);
   find("#layers > .note").textContent = note;
@@ -39,7 +55,7 @@ function showLayers(profile) {
     const place = node.line && sourceLink(profile, node.line);
     return make(
       `tr.row.${node.isOp ? "of-op" : ""}`,
-      { style: `--depth:${node.depth}` },
+      { style: `--depth:${depthOf(node)}` },
       make("td.name", {}, label),
       !find("#layers .line-title").hidden && make("td.place", {}, place),
       make("td.number", {}, format.amount(total)),

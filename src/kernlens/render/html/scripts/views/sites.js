@@ -1,6 +1,7 @@
 // The table of kernels or functions, each with its commands.
 
 function showSites(profile) {
+  offer("sites", true);
   const root = find("#sites");
   const title = profile.noun === "kernel" ? "Kernels" : "Functions";
   find("h2", root).textContent = find('nav a[href="#sites"]').textContent = title;

@@ -1,0 +1,73 @@
+"""The figure and the sentences that open the page of one input."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from kernlens.analysis.layers import Layer, LayerTree
+from kernlens.analysis.summary import ProfileSummary, Summary, steps_of
+from kernlens.model.costs import Basis
+from kernlens.model.sites import Kernel, Role
+from kernlens.render.document import Paragraph, Span
+from kernlens.render.html import layers, sites, trees
+from kernlens.render.stacks import OTHER_CODE
+from kernlens.render.views import summary as summary_view
+from kernlens.units import amount, percent
+
+
+class Lead(NamedTuple):
+    figure: str
+    headline: str
+    lines: Sequence[str]
+    site: dict[str, str] | None = None
+    """The costliest kernel or function, with its `share`."""
+
+
+def lead(summary: ProfileSummary) -> Lead | None:
+    """There is none where shares mean nothing, as in a cg_diff file whose rows cancel."""
+    profile, metric, rows = summary.profile, summary.metric, summary.all_rows
+    if not rows or not rows[0].site or summary.whole <= 0:
+        return None
+    if any(row.totals[metric] < 0 for row in rows):
+        return None
+    site = sites.named(rows[0].site) | {"share": percent(summary.share(rows[0]))}
+    by_group: Counter[str] = Counter()
+    for found, cost in summary.options.selection.costs(profile, metric).items():
+        if not (isinstance(found, Kernel) and found.role is Role.WAITING):
+            by_group.update({trees.levels_of(found, metric.basis)[0]: profile.per_run(cost.total)})
+    name, share = site["name"], site["share"]
+    for group, total in by_group.most_common(1):
+        if metric.basis is not Basis.SIMULATED and group != OTHER_CODE:
+            name, share = group, percent(total / summary.whole)
+    lines = list(_costliest_layer(layers.tree_of(summary), summary.whole))
+    if steps_of(profile) and metric == profile.metric:
+        return Lead(f"{amount(summary.whole)} ms", f"a step, {share} of it in {name}", lines, site)
+    return Lead(share, f"of {_measured(summary)} is in {name}", lines, site)
+
+
+def about(summary: ProfileSummary) -> Sequence[str | Span]:
+    """Return what `kernlens summary` prints under an input's title."""
+    opening = next(summary_view.blocks(Summary([summary], summary.options)))
+    return opening.lines[1:] if isinstance(opening, Paragraph) else ()
+
+
+def _measured(summary: ProfileSummary) -> str:
+    profile, metric = summary.profile, summary.metric
+    if metric.unit != "ms" or metric != profile.metric:
+        return metric.name
+    return f"the {profile.format} time" if profile.companions else "the time"
+
+
+def _costliest_layer(tree: LayerTree | None, whole: float) -> Iterator[str]:
+    def paths(layer: Layer, above: str, repeats: int) -> Iterator[tuple[float, str, Layer, int]]:
+        for child in layer.children:
+            path, times = f"{above}.{child.name}".lstrip("."), repeats * child.repeats
+            yield sum(child.ops.values()), path, child, times
+            yield from paths(child, path, times)
+
+    if tree and tree.model.children:
+        ms, path, layer, repeats = max(paths(tree.model, "", 1), key=lambda found: found[0])
+        kind = ", ".join(filter(None, (layer.type, f"{repeats} repeats" if repeats > 1 else None)))
+        kind = f" ({kind})" if kind else ""
+        line = f", at {layer.main_line}" if layer.main_line else ""
+        yield f"The costliest layer holds {percent(ms / whole)}: {path}{kind}{line}."
