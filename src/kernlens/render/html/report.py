@@ -8,7 +8,7 @@ from kernlens.analysis.annotate.annotation import Annotation
 from kernlens.analysis.annotate.sources import SourceSearch
 from kernlens.analysis.compare.build import compare
 from kernlens.analysis.compare.comparison import CompareOptions, Comparison, Side
-from kernlens.analysis.summary import Detail, ProfileSummary, SummaryOptions, summarize
+from kernlens.analysis.summary import ProfileSummary, SummaryOptions, summarize
 from kernlens.errors import KernlensError
 from kernlens.experiments.tuning import result
 from kernlens.experiments.tuning.result import Tuning

@@ -3,7 +3,6 @@
 import heapq
 import math
 import re
-import shlex
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
@@ -13,9 +12,9 @@ from kernlens import machine
 from kernlens.analysis import simulated
 from kernlens.analysis.grouping import is_device_work, members
 from kernlens.analysis.summary import ProfileSummary, SummaryRow
-from kernlens.libraries.onednn.benchdnn import Untranslatable, target_for, translate
-from kernlens.libraries.onednn.problem import primitive_of
+from kernlens.libraries import reproducing
 from kernlens.model.costs import Basis, Cost, Metric
+from kernlens.model.profile import Profile
 from kernlens.model.sites import KERNEL_FIELDS, Function, Kernel, Site
 from kernlens.render.html.assets import short
 from kernlens.render.html.trees import levels_of
@@ -64,7 +63,7 @@ def table(summary: ProfileSummary, rows: Sequence[SummaryRow]) -> dict[str, Any]
                 "facts": [(name, value) for name, value in _facts(row.site) if value],
                 "groups": levels_of(row.site, summary.profile.metric.basis)[:-1],
                 "askers": _costliest(askers.get(row.site, {})),
-                "commands": list(_commands(row.site, summary.profile.runs[0].version)),
+                "commands": list(_commands(row.site, summary.profile)),
                 "intensity": _intensity(summary, row),
             }
             for row in rows
@@ -153,22 +152,11 @@ def _costliest(askers: Mapping[tuple[str, str | None], float]) -> list[tuple[Any
     return rows
 
 
-def _commands(site: Site, version: str | None) -> Iterator[dict[str, Any]]:
-    if (
-        not isinstance(site, Kernel)
-        or (primitive := primitive_of(site)) is None
-        or site.line is None
+def _commands(site: Site, profile: Profile) -> Iterator[dict[str, Any]]:
+    for title, text, notes in (
+        reproducing.commands(site, profile) if isinstance(site, Kernel) else ()
     ):
-        return
-    try:
-        translation = translate(primitive, target_for(version))
-    except Untranslatable as reason:
-        yield {"name": "benchdnn", "text": None, "notes": [f"No command: {reason}."]}
-    else:
-        notes = [comment.removeprefix("# ") for comment in translation.comments]
-        yield {"name": "benchdnn", "text": translation.command("P"), "notes": notes}
-    # The line and not the id: whoever gets the page may not have the log.
-    yield {"name": "replay", "text": shlex.join(["kernlens", "replay", site.line]), "notes": []}
+        yield {"name": title, "text": text, "notes": notes}
 
 
 def _intensity(summary: ProfileSummary, row: SummaryRow) -> list[float | None] | None:
