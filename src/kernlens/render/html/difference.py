@@ -2,11 +2,12 @@
 
 from typing import Any
 
-from kernlens.analysis.compare.comparison import Comparison, ComparisonRow
+from kernlens.analysis.compare.comparison import Comparison
+from kernlens.analysis.compare.rows import ComparisonRow
 from kernlens.render.html.sites import named
-from kernlens.render.views.compare_table import span, words
+from kernlens.render.views.compare_table import span_of, words
 
-_SITES_OF_A_SIDE = 8
+_SITES_OF_A_SIDE, _SITES_OF_A_GROUP = 8, 1
 
 
 def data_of(comparison: Comparison, limit: int) -> dict[str, Any]:
@@ -16,34 +17,43 @@ def data_of(comparison: Comparison, limit: int) -> dict[str, Any]:
     return {
         "unit": "ms" if comparison.metric.unit == "ms" else comparison.metric.name,
         "noun": comparison.noun,
-        "of_sites": comparison.noun != "layer",
+        "of_sites": not comparison.by,
         "replicated": comparison.replicated,
         "total": {
             "name": "Total",
             "change": comparison.difference,
             "ratio": comparison.total_ratio,
-            **_interval(comparison.interval),
+            **_interval(comparison, comparison.interval),
             "verdict": comparison.verdict.value,
         },
         "row_count": len(entries),
-        "rows": [_row(entry) for entry in entries[:limit]],
+        "rows": [_row(comparison, entry) for entry in entries[:limit]],
         "left_out": left_out if len(entries) > limit else None,
     }
 
 
-def _row(entry: ComparisonRow) -> dict[str, Any]:
+def _row(comparison: Comparison, entry: ComparisonRow) -> dict[str, Any]:
     sides = (entry.baseline_sites, entry.candidate_sites)
-    return (named(entry.site) if entry.site else {"id": "", "name": entry.name, "about": ""}) | {
-        "ids": [[site.id for site in sites[:_SITES_OF_A_SIDE]] for sites in sides],
+    most = _SITES_OF_A_GROUP if entry.group else _SITES_OF_A_SIDE
+    return _named(entry) | {
+        "ids": [[site.id for site in sites[:most]] for sites in sides],
         "baseline": entry.baseline.total,
         "candidate": entry.candidate.total,
         "change": entry.difference,
         "ratio": entry.total_ratio,
-        **_interval(entry.interval),
+        **_interval(comparison, entry.interval),
         "verdict": entry.verdict.value,
         "changes": [words(change).replace(" -> ", " → ") for change in entry.changes],
     }
 
 
-def _interval(interval: tuple[float, float] | None) -> dict[str, Any]:
-    return {"interval": interval, "interval_text": interval and span(interval)}
+def _named(entry: ComparisonRow) -> dict[str, Any]:
+    if entry.site and not entry.group:
+        return named(entry.site)
+    facts = (entry.fields.get("layer_type"), entry.line, entry.site and entry.site.op)
+    about = " · ".join(fact for fact in facts if fact and fact != entry.name)
+    return {"id": "", "name": entry.name, "about": about, "line": entry.line}
+
+
+def _interval(comparison: Comparison, interval: tuple[float, float] | None) -> dict[str, Any]:
+    return {"interval": interval, "interval_text": interval and span_of(comparison, interval)}

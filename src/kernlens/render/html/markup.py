@@ -12,6 +12,7 @@ from kernlens.model.costs import Basis
 from kernlens.render import document
 from kernlens.render.html import opening
 from kernlens.render.views import compare, simulated, tune
+from kernlens.render.views.compare_table import factor_of
 from kernlens.render.views.warnings import warnings_of
 from kernlens.render.writers.terminal import printable
 
@@ -35,6 +36,7 @@ def template(ids: Container[str]) -> Template:
         "compare": compare,
         "document": document,
         "events": _events,
+        "factor_of": factor_of,
         "isinstance": isinstance,
         "numbers": numbers,
         "warnings_of": warnings_of,

@@ -74,8 +74,10 @@ def _contents(report: Report, part: float) -> dict[str, Any]:
         "profiles": [_profile(report, position, rows, part) for position in range(count)],
         "comparisons": [
             {side: report.position(getattr(found, side)) for side in ("baseline", "candidate")}
+            | {"pair": pair}
             | difference.data_of(found, rows)
-            for found in report.comparisons
+            for pair, first in enumerate(report.comparisons)
+            for found in (first, *report.regrouped[pair])
         ],
         "devices": [
             devices.data_of(profile, slices) | {"profile": report.position(profile)}

@@ -1,6 +1,7 @@
 """The analyses that a page shows."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -8,6 +9,7 @@ from kernlens.analysis.annotate.annotation import Annotation
 from kernlens.analysis.annotate.sources import SourceSearch
 from kernlens.analysis.compare.build import compare
 from kernlens.analysis.compare.comparison import CompareOptions, Comparison, Side
+from kernlens.analysis.grouping import has_origins
 from kernlens.analysis.summary import ProfileSummary, SummaryOptions, summarize
 from kernlens.errors import KernlensError
 from kernlens.experiments.tuning import result
@@ -33,6 +35,8 @@ class Report:
     """One for each summary."""
     comparisons: list[Comparison]
     """Of each other input with the baseline."""
+    regrouped: list[list[Comparison]]
+    """For each of those, the same with other rows: by kernel, by layer."""
     refusals: list[str]
     """Why an input could not be compared."""
     beside: list[Block]
@@ -76,8 +80,8 @@ def analyse(profiles: Sequence[Profile], options: CompareOptions, search: Source
     by_basis = {summary.metric.basis: summary for summary in summaries}
     if len(profiles) == 2 and set(by_basis) == {Basis.SIMULATED, Basis.SAMPLED}:
         beside = simulated.side_by_side(by_basis[Basis.SIMULATED], by_basis[Basis.SAMPLED])
-        return Report(summaries, annotations, [], [], list(beside), options)
-    comparisons, refusals = [], []
+        return Report(summaries, annotations, [], [], [], list(beside), options)
+    comparisons, regrouped, refusals = [], [], []
     for candidate in profiles[1:]:
         if _names_samples(profiles[0], candidate) or _names_samples(candidate, profiles[0]):
             continue
@@ -85,7 +89,17 @@ def analyse(profiles: Sequence[Profile], options: CompareOptions, search: Source
             comparisons.append(compare(profiles[0], candidate, options))
         except KernlensError as refusal:
             refusals.append(str(refusal))
-    return Report(summaries, annotations, comparisons, refusals, [], options)
+        else:
+            regrouped.append(list(_regrouped(profiles[0], candidate, comparisons[-1])))
+    return Report(summaries, annotations, comparisons, regrouped, refusals, [], options)
+
+
+def _regrouped(baseline: Profile, candidate: Profile, first: Comparison) -> Iterator[Comparison]:
+    layered = has_origins(baseline, "layer") and has_origins(candidate, "layer")
+    for name, missing in (("layer", layered and first.by != ("layer",)), ("kernel", first.by)):
+        if missing:
+            with suppress(KernlensError):  # the first comparison stands without it
+                yield compare(baseline, candidate, replace(first.options, by=(name,)))
 
 
 def of_tuning(folder: Path, options: CompareOptions, search: SourceSearch) -> Report:
@@ -98,7 +112,9 @@ def of_tuning(folder: Path, options: CompareOptions, search: SourceSearch) -> Re
         for name, label in labels.items()
         if (folder / name).is_dir()
     ]
-    found = analyse(profiles, options, search) if profiles else Report([], [], [], [], [], options)
+    found = (
+        analyse(profiles, options, search) if profiles else Report([], [], [], [], [], [], options)
+    )
     return replace(found, tuning=tuning)
 
 

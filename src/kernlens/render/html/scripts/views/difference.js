@@ -2,8 +2,8 @@
 
 function showDifference(wanted) {
   const root = find("#difference");
-  const pair = Number(find("select", root).value);
-  const groupings = report.comparisons.filter(({ candidate }) => candidate === pair);
+  const pair = find("select", root).selectedIndex;
+  const groupings = report.comparisons.filter((other) => other.pair === pair);
   const comparison = groupings.find(({ noun }) => noun === wanted) ?? groupings[0];
   const { unit, noun } = comparison;
   find("select", root).onchange = () => showDifference(noun);
@@ -96,6 +96,7 @@ function changeDetails(row, sides, unit) {
         ),
       );
   return [
+    row.line && make("p", {}, "Most of the change is at ", sourceLink(sides[1], row.line), "."),
     make("div.facts", {}, make("div.figures", {}, factList([...amounts, ["ratio", ratio]]))),
     make(
       "ul.changed",
