@@ -13,6 +13,7 @@ from contextlib import contextmanager
 from playwright.sync_api import sync_playwright
 from websockets.sync.client import connect
 
+MINUS = "\N{MINUS SIGN}"
 PATIENCE_S = 120
 CHROMIUM_FLAGS = [
     "--disable-background-networking",
@@ -32,6 +33,23 @@ FIREFOX_PREFERENCES = {
 }
 _FIND = """const all = (selector, text) => [...document.querySelectorAll(selector)].filter(
   (element) => element.checkVisibility() && element.textContent.includes(text ?? ""));"""
+
+
+def number(text):
+    return float(re.search(r"-?[\d.]+", text.replace(",", "").replace(MINUS, "-"))[0])
+
+
+def numbers(page, selector):
+    return list(map(number, page.texts(selector)))
+
+
+def plotted(page, section):
+    return page.each(f"{section} g[data-name]", "e.dataset.name")
+
+
+def cut_off(page):
+    """Return what a reader would have to scroll sideways for."""
+    return page.each("html, .scroll", "e.scrollWidth > e.clientWidth && e.outerHTML.slice(0, 99)")
 
 
 class Tab:

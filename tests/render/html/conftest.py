@@ -17,7 +17,7 @@ PROGRAMS = {"chromium": ("chromium", "chromium-browser"), "firefox": ("firefox-e
 _numbers = itertools.count()
 
 
-@pytest.fixture(scope="module", params=PROGRAMS)
+@pytest.fixture(scope="package", params=PROGRAMS)
 def tab(request, tmp_path_factory):
     """One tab for all tests, since each new one starts several processes."""
     program = next(filter(None, map(shutil.which, PROGRAMS[request.param])), None)

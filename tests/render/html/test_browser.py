@@ -5,6 +5,7 @@ import re
 from collections import Counter
 
 import pytest
+from render.html.browsers import MINUS, cut_off, number, numbers, plotted
 
 import kernlens
 from kernlens.analysis.compare.comparison import CompareOptions
@@ -15,28 +16,10 @@ from kernlens.model.profile import Calls, Profile, Run
 from kernlens.model.sites import Kernel
 
 MARKUP = '</script><!--<img src=x onerror=alert(1)><a href="x">%{y}&amp;`a`'
-MINUS = "\N{MINUS SIGN}"
-
-
-def number(text):
-    return float(re.search(r"-?[\d.]+", text.replace(",", "").replace(MINUS, "-"))[0])
-
-
-def numbers(page, selector):
-    return list(map(number, page.texts(selector)))
 
 
 def column(page, table, position):
     return numbers(page, f"{table} .row > td:nth-child({position})")
-
-
-def plotted(page, section):
-    return page.each(f"{section} g[data-name]", "e.dataset.name")
-
-
-def cut_off(page):
-    """Return what a reader would have to scroll sideways for."""
-    return page.each("html, .scroll", "e.scrollWidth > e.clientWidth && e.outerHTML.slice(0, 99)")
 
 
 def timed(label, **ms_by_op):

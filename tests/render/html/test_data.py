@@ -12,9 +12,10 @@ from hypothesis import strategies as st
 from kernlens.analysis.annotate.sources import SourceSearch
 from kernlens.analysis.compare.comparison import CompareOptions
 from kernlens.model.costs import EXEC_TIME
+from kernlens.model.devices import Device
 from kernlens.model.profile import Calls, Profile, Run
 from kernlens.model.sites import Kernel
-from kernlens.render.html import page, report, thinning, trees
+from kernlens.render.html import assets, devices, page, report, thinning, timeline, trees
 
 
 def data_in(html):
@@ -67,3 +68,41 @@ def test_four_million_calls_of_many_kernels_stay_small_and_keep_their_spikes():
     assert spikes.items() <= set(zip(calls["number"], calls["ms"], strict=True))
     assert shown["breakdown"]["nodes"][0][2] == pytest.approx(duration.sum())
     assert f"The other {2000 - len(shown['sites']):,} hold" in shown["left_out"]
+
+
+def stream(start, length):
+    index = array("i", bytes(4 * len(start)))
+    return Calls([Kernel("k", "gemm")], index, array("d", length), array("d", start))
+
+
+@given(st.lists(st.tuples(st.floats(0, 9), st.floats(0, 9)), min_size=1), st.integers(4, 30))
+def test_a_merged_lane_keeps_its_time_its_calls_and_its_long_slices(pairs, budget):
+    gap, length = np.array(pairs).round(3).T
+    start = (gap + length).cumsum() - length
+    device = Device("gpu", None, len(gap), 0, 0, 0, streams={"7": stream(start, length)})
+
+    found = timeline.data_of([("gpu", device)], budget)
+
+    (lane,) = found["lanes"]
+    assert len(lane["length"]) <= budget or not found["span"]
+    assert sum(lane["busy"] or lane["length"]) / 1e6 == pytest.approx(length.sum(), abs=1e-4)
+    assert sum(lane["calls"] or [1] * len(lane["length"])) == len(length)
+    assert {round(1e6 * ms) for ms in length if ms >= found["resolution"]} <= set(lane["length"])
+
+
+def test_a_job_of_many_ranks_stays_small_and_shows_its_straggler():
+    length = np.random.default_rng(0).uniform(0.002, 0.02, 100_000)
+    streams = {"7": stream(2 * length.cumsum(), length)}
+    ranks = [
+        Device("gpu", rank, 1, 9, 20, 9, communication_ms=1 if rank == 137 else 5, streams=streams)
+        for rank in range(200)
+    ]
+
+    found = devices.data_of(
+        Profile("job", "torch-trace", [EXEC_TIME], [Run(devices=ranks)]), 60_000
+    )
+
+    assert len(assets.embedded_json(found)) < 1_800_000
+    assert len(found["bars"]) == 200
+    assert "rank 137" in [lane["device"] for lane in found["timeline"]["lanes"]]
+    assert found["note"].startswith("Of 200 devices, the 8 in the timeline")
