@@ -1,4 +1,30 @@
+import json
+import os
 import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from kernlens.experiments.tuning import result as tuning
+
+
+def offered(page, op):
+    """Return the commands that a page offers for the costliest kernel of an op, by name."""
+    data = json.loads(re.search(r'id="data">(.*?)</script>', page)[1])
+    site = next(site for site in data["profiles"][0]["sites"] if site["name"] == op)
+    return {command["name"]: command["text"] for command in site["commands"]}
+
+
+def pasted(command, folder, *programs):
+    """Run a command in a shell, as whoever copied it would."""
+    folders = [str(Path(program).parent) for program in (sys.executable, *programs)]
+    env = os.environ | {"PATH": os.pathsep.join([*folders, os.environ["PATH"]]), "COLUMNS": "200"}
+    done = subprocess.run(command, shell=True, cwd=folder, env=env, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
 
 
 def test_baseline_comes_first_whatever_the_order(run_kernlens, fixtures, tmp_path):
@@ -40,3 +66,44 @@ def test_a_failure_leaves_the_old_page(run_kernlens, fixtures, tmp_path):
     assert result.exit_code == 2
     assert "Nothing in base_a.log matches --op none" in result.stderr
     assert page.read_text() == "old"
+
+
+@pytest.fixture(scope="module")
+def onednn_commands(run_kernlens, fixtures):
+    """From a log with an ISA limit, in the version that the other tests have fetched."""
+    log = (fixtures / "onednn/sse41.log").read_text().replace("v3.12.0", "v3.12.1")
+    return offered(run_kernlens("report", "-o", "-", stdin=log).stdout, "convolution")
+
+
+def test_the_replay_command_runs_the_logged_kernel_without_the_log(onednn_commands, tmp_path):
+    printed = pasted(onednn_commands["replay"], tmp_path)
+
+    assert all(words in printed for words in ("3.12.1", "jit:sse41", "1 thread"))
+
+
+def test_the_benchdnn_command_runs_the_logged_kernel(onednn_commands, tmp_path):
+    if not (benchdnn := shutil.which(os.environ.get("BENCHDNN") or "benchdnn")):
+        pytest.skip("needs benchdnn: set BENCHDNN")
+
+    assert "jit:sse41" in pasted(onednn_commands["benchdnn"], tmp_path, benchdnn)
+
+
+def test_the_command_for_an_op_replays_it(run_kernlens, fixtures, tmp_path):
+    shutil.copytree(fixtures / "recording-torch", tmp_path / "my run")
+    page = run_kernlens("report", "my run", "-o", "-", cwd=tmp_path).stdout
+
+    assert "aten::addmm" in pasted(offered(page, "aten::addmm")["replay"], tmp_path)
+
+
+def test_a_tuning_gets_a_page_of_its_own(run_kernlens, fixtures, tmp_path):
+    tuning.save(tuning.Tuning("python net.py", 16.0), tmp_path)
+    kept = (tmp_path / tuning.NAME).read_bytes()
+
+    alone = run_kernlens("report", tmp_path, "-o", "-")
+    mixed = run_kernlens("report", tmp_path, fixtures / "onednn/base_a.log", "-o", "-")
+    over = run_kernlens("report", tmp_path, "-o", tmp_path / tuning.NAME)
+
+    assert "<h2>Nothing helped: a step takes 16.0 ms.</h2>" in alone.stdout
+    assert (mixed.exit_code, over.exit_code) == (2, 2)
+    assert "Name it alone" in " ".join(mixed.stderr.split())
+    assert (tmp_path / tuning.NAME).read_bytes() == kept

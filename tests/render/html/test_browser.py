@@ -128,8 +128,8 @@ def test_a_plot_tells_zooms_hides_and_opens_a_kernel(open_report, pair):
 
     page.hover("#calls .plot .point")
     assert page.texts("#tip p") == ["old", f"call 1: {first} ms"]
-    page.drag("#calls .plot", (0.3, 0.5), (0.6, 0.5))
-    assert numbers(page, "#calls text.x") == [6, 7, 8, 9]
+    page.drag("#calls .plot", (0.28, 0.5), (0.59, 0.5))
+    assert numbers(page, "#calls text.x") == [5, 6, 7, 8, 9]
     page.click("#calls button", "Reset zoom")
     assert numbers(page, "#calls text.x")[-1] == 16
     page.click("#calls .legend button", "old")

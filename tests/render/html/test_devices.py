@@ -23,8 +23,8 @@ def trace(rank, compute_us):
     for step in range(10):
         work = [("aten::mm", NAME, 0, compute_us, 7)]
         work.append(("nccl:all_reduce", "ncclKernel_AllReduce", compute_us, 800 - compute_us, 20))
-        for number, (op, kernel, offset, length, stream) in enumerate(work):
-            start, link = 1000 * step + offset, {"correlation": 2 * step + number + 1}
+        for at, (op, kernel, offset, length, stream) in enumerate(work):
+            start, link = 1000 * step + offset, {"correlation": 2 * step + at + 1}
             add("cpu_op", op, start - 8, 7, 99, 1)
             add("cuda_runtime", "cudaLaunchKernel", start - 6, 4, 99, 1, **link)
             add("kernel", kernel, start, length, 0, stream, device=0, stream=stream, **link)

@@ -108,14 +108,18 @@ def of_tuning(folder: Path, options: CompareOptions, search: SourceSearch) -> Re
     proved = tuning.best and (folder / "old").is_dir() and (folder / "new").is_dir()
     labels = {"old": "untouched", "new": "tuned"} if proved else {"profile": "untouched"}
     profiles = [
-        load([str(folder / name)], label, Request(detail=Detail.ALL))
-        for name, label in labels.items()
-        if (folder / name).is_dir()
+        _load(folder / name, label) for name, label in labels.items() if (folder / name).is_dir()
     ]
     found = (
         analyse(profiles, options, search) if profiles else Report([], [], [], [], [], [], options)
     )
     return replace(found, tuning=tuning)
+
+
+def _load(recording: Path, label: str) -> Profile:
+    profile = load([str(recording)], label, Request(detail=Detail.ALL))
+    profile.path = str(recording)
+    return profile
 
 
 def _names_samples(log: Profile, samples: Profile) -> bool:
