@@ -4,6 +4,7 @@ from pathlib import Path
 
 import click
 
+from kernlens import files
 from kernlens.analysis.annotate.sources import SourceSearch
 from kernlens.analysis.selection import Selection
 from kernlens.cli import options, output
@@ -53,12 +54,15 @@ def command(
       kernlens report old.log new.log -o report.html
     """
     from kernlens.analysis.compare.comparison import CompareOptions
+    from kernlens.experiments.tuning.result import NAME
     from kernlens.render.html import page
     from kernlens.render.html.report import analyse, of_tuning
 
+    if folder := _tuning_among(inputs):
+        files.protect([folder / NAME])
     require_usable(path, inputs, fit_for_terminal=False)
     chosen = CompareOptions(thresh, metric, selection, top=top)
-    if folder := _tuning_among(inputs):
+    if folder:
         report = of_tuning(folder, chosen, search)
     else:
         first = inputs.baseline_label(baseline)

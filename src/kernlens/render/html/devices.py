@@ -1,16 +1,22 @@
 """How each input's devices spent their time: the split of each span, and a timeline."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
+from kernlens.analysis.devices import ranks
+from kernlens.analysis.devices.report import devices_of
+from kernlens.analysis.devices.split import Split
 from kernlens.analysis.grouping import is_device_work
 from kernlens.model.devices import Device
 from kernlens.model.profile import Profile
+from kernlens.render.document import Block
 from kernlens.render.html import timeline
 from kernlens.render.html.assets import short
+from kernlens.render.views import devices as view
 
 _BARS = 1_024
 _TIMELINES = 8
+_RANK_ROWS, _SPEED_ROWS = 16, 8
 
 
 def part_with_devices(profile: Profile) -> Profile | None:
@@ -20,15 +26,16 @@ def part_with_devices(profile: Profile) -> Profile | None:
 
 
 def data_of(profile: Profile, slices: int) -> dict[str, Any]:
-    devices = profile.runs[0].devices
-    titled = [(_title(device, devices), device) for device in devices]
-    bars, drawn = _extremes(titled, _BARS), _extremes(titled, _TIMELINES)
-    notes = [f"This is the first of {len(profile.runs)} launches."] if len(profile.runs) > 1 else []
+    """The bars are of a mean launch, and the timeline of the first."""
+    mean, first = devices_of(profile), ranks.in_order(profile.runs[0].devices)
+    bars, drawn = _titled(mean, _BARS), _titled(first, _TIMELINES)
+    launches = len(profile.runs)
+    notes = [f"The timeline is of the first of {launches} launches."] if launches > 1 else []
     for what, kept in (("bars", bars), ("timeline", drawn)):
-        if len(kept) < len(devices):
+        if len(kept) < len(first):
             notes.append(
-                f"Of {len(devices):,} devices, the {len(kept):,} in the {what} are those that "
-                "spent the least and the most time in communication."
+                f"Of {len(first):,} devices, the {len(kept):,} in the {what} are those that spent "
+                "the least and the most time in communication, and the straggler if there is one."
             )
     return {
         "label": profile.label,
@@ -41,26 +48,29 @@ def data_of(profile: Profile, slices: int) -> dict[str, Any]:
     }
 
 
+def blocks(profile: Profile) -> Iterator[Block]:
+    """Yield the terminal's tables, with more rows."""
+    devices = devices_of(profile)
+    yield view.split_table(devices)
+    if len(devices) > 1:
+        yield from view.rank_blocks(devices, _RANK_ROWS)
+    yield from view.speed_blocks(profile, most=_SPEED_ROWS)
+
+
 def _split(device: Device) -> list[tuple[str, float | None]]:
-    parts = {
-        timeline.COMPUTE: device.compute_ms,
-        timeline.COPIES: device.exposed_copy_ms,
-        timeline.COMMUNICATION: device.exposed_communication_ms,
-    } | {timeline.idle(cause): ms for cause, ms in device.idle.items()}
-    return [(name, short(ms)) for name, ms in parts.items() if ms > 0]
+    split = Split.of([device])
+    parts = split.busy | {timeline.idle(cause): ms for cause, ms in split.idle.items()}
+    return [(name, short(ms)) for name, ms in parts.items() if ms > 1e-9]
 
 
-def _title(device: Device, devices: Sequence[Device]) -> str:
+def _titled(devices: Sequence[Device], limit: int) -> list[tuple[str, Device]]:
     if len(devices) == 1:
-        return device.name
-    alone = device.rank is not None and sum(other.rank == device.rank for other in devices) == 1
-    rank = [] if device.rank is None else [f"rank {device.rank}"]
-    return ", ".join(rank if alone else [*rank, f"device {device.index}"])
-
-
-def _extremes(titled: list[tuple[str, Device]], limit: int) -> list[tuple[str, Device]]:
-    """The others wait for a straggler inside their communication kernels, so it has the least."""
-    if len(titled) <= limit:
-        return titled
-    order = sorted(range(len(titled)), key=lambda at: titled[at][1].communication_ms)
-    return [titled[at] for at in sorted(order[: limit // 2] + order[-limit // 2 :])]
+        return [(devices[0].name, devices[0])]
+    slowest = (found := ranks.straggler(devices)) and found.device
+    by_wait = sorted(devices, key=lambda one: (one is not slowest, one.communication_ms))
+    kept = set(map(id, by_wait[: limit // 2] + by_wait[-limit // 2 :]))
+    return [
+        (ranks.name_of(one, devices) + (" (straggler)" if one is slowest else ""), one)
+        for one in devices
+        if id(one) in kept
+    ]

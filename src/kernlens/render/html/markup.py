@@ -10,7 +10,7 @@ from kernlens import units as numbers
 from kernlens.analysis.summary import ProfileSummary
 from kernlens.model.costs import Basis
 from kernlens.render import document
-from kernlens.render.html import opening
+from kernlens.render.html import devices, opening
 from kernlens.render.views import compare, simulated, tune
 from kernlens.render.views.compare_table import factor_of
 from kernlens.render.views.warnings import warnings_of
@@ -34,6 +34,7 @@ def template(ids: Container[str]) -> Template:
         "opening": opening,
         "tune": tune,
         "compare": compare,
+        "devices": devices,
         "document": document,
         "events": _events,
         "factor_of": factor_of,

@@ -4,6 +4,8 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from kernlens.analysis.devices.report import devices_of
+from kernlens.analysis.devices.split import Split
 from kernlens.analysis.layers import Layer, LayerTree
 from kernlens.analysis.summary import ProfileSummary, Summary, steps_of
 from kernlens.model.costs import Basis
@@ -12,6 +14,7 @@ from kernlens.render.document import Paragraph, Span
 from kernlens.render.html import layers, sites, trees
 from kernlens.render.stacks import OTHER_CODE
 from kernlens.render.views import summary as summary_view
+from kernlens.render.views.devices import first_sentence
 from kernlens.units import amount, percent
 
 
@@ -40,6 +43,9 @@ def lead(summary: ProfileSummary) -> Lead | None:
         if metric.basis is not Basis.SIMULATED and group != OTHER_CODE:
             name, share = group, percent(total / summary.whole)
     lines = list(_costliest_layer(layers.tree_of(summary), summary.whole))
+    if devices := devices_of(profile):
+        split = Split.of(devices)
+        return Lead(f"{split.share(split.limit[1]):.0%}", first_sentence(devices), lines, site)
     if steps_of(profile) and metric == profile.metric:
         return Lead(f"{amount(summary.whole)} ms", f"a step, {share} of it in {name}", lines, site)
     return Lead(share, f"of {_measured(summary)} is in {name}", lines, site)

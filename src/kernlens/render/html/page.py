@@ -71,6 +71,7 @@ def _contents(report: Report, part: float) -> dict[str, Any]:
     with_devices = report.with_devices
     slices = round(part * _SLICES / (len(with_devices) or 1))
     return {
+        "first": report.first,
         "profiles": [_profile(report, position, rows, part) for position in range(count)],
         "comparisons": [
             {side: report.position(getattr(found, side)) for side in ("baseline", "candidate")}

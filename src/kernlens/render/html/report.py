@@ -59,6 +59,16 @@ class Report:
         mains = (summary.profile for summary in self.summaries if not summary.companion)
         return list(filter(None, map(devices.part_with_devices, mains)))
 
+    @property
+    def first(self) -> int:
+        """The position of the summary that the page opens with: a device's, if it has kernels."""
+        label = self.comparisons[0].candidate.label if self.comparisons else None
+        label = label or next(iter(self.inputs), None)
+        for profile in self.with_devices:
+            if profile.label == label:
+                return self.position(profile)
+        return self.position(self.comparisons[0].candidate) if self.comparisons else 0
+
     def position(self, side: Side | Profile) -> int:
         names = [(summary.profile.label, summary.profile.format) for summary in self.summaries]
         return names.index((side.label, side.format))

@@ -11,8 +11,7 @@ from kernlens.model.profile import Calls
 from kernlens.model.sites import Role
 from kernlens.render.stacks import MODEL
 
-COMPUTE, COPIES, COMMUNICATION = "compute", "copies", "communication"
-_KINDS = {Role.DATA_MOVEMENT: COPIES, Role.COMMUNICATION: COMMUNICATION}
+_KINDS = {Role.DATA_MOVEMENT: "copies", Role.COMMUNICATION: "communication"}
 _STREAMS = 10
 _LONGEST_NAME = 160
 _Floats, _Integers = NDArray[np.float64], NDArray[np.int64]
@@ -143,7 +142,7 @@ def idle(cause: str) -> str:
 
 def _part(calls: Calls) -> _Part:
     labels: list[_Label] = [
-        (_KINDS.get(kernel.role, COMPUTE), kernel.op[:_LONGEST_NAME], kernel.id)
+        (_KINDS.get(kernel.role, "compute"), kernel.op[:_LONGEST_NAME], kernel.id)
         for kernel in calls.kernels
     ]
     askers = [

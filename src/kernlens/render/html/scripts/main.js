@@ -74,6 +74,6 @@ showTuning();
 showDevices();
 showSteps();
 // A filter such as --op can leave an input with nothing to show.
-const byPreference = [report.profiles[report.comparisons[0]?.candidate ?? 0], ...report.profiles];
+const byPreference = [report.profiles[report.first], ...report.profiles];
 if (report.profiles.length)
   selectProfile(byPreference.find(({ sites }) => sites.length) ?? byPreference[0]);

@@ -4,7 +4,9 @@
 const TIME_KINDS = {
   compute: "compute",
   copies: "copies",
+  "exposed copies": "copies",
   communication: "communication",
+  "exposed communication": "communication",
   "idle: host launch": "launch",
   "idle: synchronisation": "sync",
   "idle: data loading": "input",
@@ -48,22 +50,15 @@ function showDevices() {
   };
   fill(find(".splits", root), bars.map(line)).classList.toggle("many", bars.length > 12);
 
+  const used = new Set(bars.flatMap(({ parts }) => parts.map(([kind]) => kind)));
+  const key = (kind) => make("span", {}, make(`span.piece.${patterned(kind)}`, paint(kind)), kind);
+  fill(find(".legend", root), kinds.filter((kind) => used.has(kind)).map(key));
+
   const chosen = (index) => {
     const input = inputs[index];
     const labels = inputs.map(({ label }) => label);
     choices(find(".switch", root), labels, index, chosen);
-    const whole = sum(input.bars.map(({ span }) => span));
-    const spent = (kind, bars) =>
-      sum(bars.flatMap(({ parts }) => parts.map(([name, ms]) => (name === kind ? ms : 0))));
-    const key = (kind) =>
-      make(
-        "span",
-        {},
-        make(`span.piece.${patterned(kind)}`, paint(kind)),
-        kind,
-        inputs.length === 1 && make("span.dim", {}, format.percent(spent(kind, bars) / whole)),
-      );
-    fill(find(".legend", root), kinds.filter((kind) => spent(kind, bars)).map(key));
+    root.querySelectorAll(".device-tables").forEach((tables, at) => (tables.hidden = at !== index));
     find("#devices-note").textContent = input.note;
     find("#timeline").hidden = !input.timeline;
     if (input.timeline) showTimeline(input.timeline, report.profiles[input.profile]);

@@ -37,7 +37,8 @@ function showLayers(profile) {
   const opening = new Set(costliest.slice(0, OPENING_LAYERS).map(({ parent }) => parent));
   const isOpen = (node) => layersOpened.get(node.key) ?? opening.has(node);
   find("#layers > .note").textContent = note;
-  find("#layers .line-title").hidden = !nodes.some(({ line }) => line);
+  find("#layers .line-title").hidden =
+    new Set(nodes.map(({ line }) => line).filter(Boolean)).size < 2;
 
   function line(node) {
     const { name, total, type, repeats, children } = node;
@@ -50,7 +51,7 @@ function showLayers(profile) {
       children.length ? { onclick, "aria-expanded": isOpen(node) } : {},
       make(node.isOp ? "span.op" : "b", {}, name),
       repeats > 1 && [" ", make("span.badge.repeats", {}, `×${repeats}`)],
-      type && [" ", make("span.how", {}, type)],
+      type && type !== name && [" ", make("span.how", {}, type)],
     );
     const place = node.line && sourceLink(profile, node.line);
     return make(
