@@ -79,8 +79,7 @@ def test_tables_fit_at_every_width(open_report, read):
     page.click("#changes .opener")
     page.click("#sites .opener")
 
-    before, after = page.texts("#changes th")[1:3]
-    assert ("before" in before, "after" in after) == (True, True)
+    assert page.texts("#changes th")[1:3] == ["baseline", "candidate"]
     for width in (960, 800, 721, 380):
         page.resize(width)
         page.evaluate("0")
@@ -291,3 +290,12 @@ def test_inputs_of_different_kinds(names, text, open_report, read):
         page.click("#sites .switch button", label)
         assert page.texts("#sites .row")
         assert not any(cut_off(page))
+
+
+def test_long_names_are_cut_where_they_are_alike(open_report):
+    names = [f"dnnl::impl::cpu::x64::{'nested::' * 9}kernel<{end}>::run" for end in ("f32", "bf16")]
+
+    cut = open_report(timed("run", op=1.0)).evaluate(f"shortenApart({names}, 40)")
+
+    assert [len(name) for name in cut] == [40, 40]
+    assert ("<f32>" in cut[0], "<bf16>" in cut[1]) == (True, True)

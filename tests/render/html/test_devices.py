@@ -44,10 +44,10 @@ def job(tmp_path_factory):
 def test_ranks_stand_side_by_side_and_add_up_to_their_span(open_report, job):
     page = open_report(job, width=380)
 
-    assert page.texts(".split") == ["rank 0 9.80 ms", "rank 1 9.80 ms"]
+    assert page.texts(".split") == ["rank 0 9.80 ms", "rank 1 (straggler) 9.80 ms"]
     assert page.each(".split:last-child .piece", "e.ariaLabel") == [
         "compute: 7.00 ms, 71.4%",
-        "communication: 1.00 ms, 10.2%",
+        "exposed communication: 1.00 ms, 10.2%",
         "idle: host launch: 1.80 ms, 18.4%",
     ]
     assert not any(cut_off(page))
@@ -57,7 +57,7 @@ def test_the_timeline_zooms_tells_and_opens_a_kernel(open_report, job):
     page = open_report(job)
     lanes = page.texts(".lanes p")
     (box,) = page.boxes("canvas")
-    down = (22 + 26 * (lanes.index("rank 1 stream 7") + 0.5)) / box["height"]
+    down = (22 + 26 * (lanes.index("rank 1 (straggler)") + 1.5)) / box["height"]
 
     page.hover("canvas", None, 2.3 / 9.8, down)
     assert page.texts("#tip p") == [NAME, "0.700 ms, from 2 ms", "aten::mm"]

@@ -93,7 +93,7 @@ def test_only_a_recording_from_this_machine_has_a_roof(open_report, model, monke
 
     assert page.texts("#intensity .halo") == ["f32 peak: 80.0 GFLOP/s"]
     page.hover("#intensity .plot .point")
-    assert page.texts("#tip p")[-1] == "25.0% of this machine's peak"
+    assert page.texts("#tip p")[-1] == "25.0% of peak"
     profile.runs[0].machine = "another"
     assert open_report(profile).texts("#intensity .guide, #roof-note") == []
 

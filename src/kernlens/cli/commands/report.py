@@ -32,6 +32,7 @@ from kernlens.model.profile import Detail
 @click.option("--metric", metavar="NAME", help="What to show, such as D1mr. [default: time, or Ir]")
 @options.selection
 @options.top
+@options.device_peak
 @source_search
 def command(
     inputs: Inputs,
@@ -41,6 +42,7 @@ def command(
     metric: str | None,
     selection: Selection,
     top: int | None,
+    device_peak: tuple[float | None, float | None] | None,
     search: SourceSearch,
 ) -> None:
     """Write one offline HTML page to attach to a bug report.
@@ -67,7 +69,7 @@ def command(
     else:
         first = inputs.baseline_label(baseline)
         profiles = sorted(inputs.load(Detail.ALL), key=lambda profile: profile.label != first)
-        report = analyse(profiles, chosen, search)
+        report = analyse(profiles, chosen, search, device_peak)
     for refusal in report.refusals:
         output.warn(f"Not compared: {refusal}")
     html = page.render(report)

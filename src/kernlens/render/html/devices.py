@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from kernlens.analysis.devices import ranks
+from kernlens.analysis.devices.efficiency import Rates
 from kernlens.analysis.devices.report import devices_of
 from kernlens.analysis.devices.split import Split
 from kernlens.analysis.grouping import is_device_work
@@ -48,13 +49,13 @@ def data_of(profile: Profile, slices: int) -> dict[str, Any]:
     }
 
 
-def blocks(profile: Profile) -> Iterator[Block]:
+def blocks(profile: Profile, peak: Rates | None) -> Iterator[Block]:
     """Yield the terminal's tables, with more rows."""
     devices = devices_of(profile)
     yield view.split_table(devices)
     if len(devices) > 1:
         yield from view.rank_blocks(devices, _RANK_ROWS)
-    yield from view.speed_blocks(profile, most=_SPEED_ROWS)
+    yield from view.speed_blocks(profile, peak, _SPEED_ROWS)
 
 
 def _split(device: Device) -> list[tuple[str, float | None]]:

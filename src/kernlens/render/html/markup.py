@@ -12,7 +12,6 @@ from kernlens.model.costs import Basis
 from kernlens.render import document
 from kernlens.render.html import devices, opening
 from kernlens.render.views import compare, simulated, tune
-from kernlens.render.views.compare_table import factor_of
 from kernlens.render.views.warnings import warnings_of
 from kernlens.render.writers.terminal import printable
 
@@ -37,7 +36,6 @@ def template(ids: Container[str]) -> Template:
         "devices": devices,
         "document": document,
         "events": _events,
-        "factor_of": factor_of,
         "isinstance": isinstance,
         "numbers": numbers,
         "warnings_of": warnings_of,

@@ -4,24 +4,27 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from kernlens.analysis.compare.comparison import Comparison
 from kernlens.analysis.devices.report import devices_of
 from kernlens.analysis.devices.split import Split
 from kernlens.analysis.layers import Layer, LayerTree
 from kernlens.analysis.summary import ProfileSummary, Summary, steps_of
 from kernlens.model.costs import Basis
 from kernlens.model.sites import Kernel, Role
-from kernlens.render.document import Paragraph, Span
+from kernlens.render.document import Block, Paragraph, Span
 from kernlens.render.html import layers, sites, trees
 from kernlens.render.stacks import OTHER_CODE
+from kernlens.render.views import compare_run, describe
+from kernlens.render.views import devices as devices_view
 from kernlens.render.views import summary as summary_view
-from kernlens.render.views.devices import first_sentence
-from kernlens.units import amount, percent
+from kernlens.render.views.compare_table import factor_of
+from kernlens.units import amount, percent, ratio
 
 
 class Lead(NamedTuple):
     figure: str
     headline: str
-    lines: Sequence[str]
+    lines: Sequence[str | Span]
     site: dict[str, str] | None = None
     """The costliest kernel or function, with its `share`."""
 
@@ -45,7 +48,12 @@ def lead(summary: ProfileSummary) -> Lead | None:
     lines = list(_costliest_layer(layers.tree_of(summary), summary.whole))
     if devices := devices_of(profile):
         split = Split.of(devices)
-        return Lead(f"{split.share(split.limit[1]):.0%}", first_sentence(devices), lines, site)
+        return Lead(
+            f"{split.share(split.limit[1]):.0%}",
+            devices_view.first_sentence(devices),
+            [*_after_title(devices_view.blocks(profile)), *lines],
+            site,
+        )
     if steps_of(profile) and metric == profile.metric:
         return Lead(f"{amount(summary.whole)} ms", f"a step, {share} of it in {name}", lines, site)
     return Lead(share, f"of {_measured(summary)} is in {name}", lines, site)
@@ -53,7 +61,20 @@ def lead(summary: ProfileSummary) -> Lead | None:
 
 def about(summary: ProfileSummary) -> Sequence[str | Span]:
     """Return what `kernlens summary` prints under an input's title."""
-    opening = next(summary_view.blocks(Summary([summary], summary.options)))
+    if summary.metric.basis is Basis.TIMED:
+        return describe.timed_profile(summary.profile, companion=summary.companion).lines[1:]
+    return _after_title(summary_view.blocks(Summary([summary], summary.options)))
+
+
+def factor(comparison: Comparison) -> str:
+    """Return the ratio that the verdict is about: the span's, where a device's waiting moved it."""
+    if comparison.devices and compare_run.waiting(comparison):
+        return ratio(comparison.devices.ratio)
+    return factor_of(comparison, comparison.total_ratio)
+
+
+def _after_title(blocks: Iterator[Block]) -> Sequence[str | Span]:
+    opening = next(blocks)
     return opening.lines[1:] if isinstance(opening, Paragraph) else ()
 
 

@@ -9,6 +9,7 @@ from kernlens.analysis.annotate.annotation import Annotation
 from kernlens.analysis.annotate.sources import SourceSearch
 from kernlens.analysis.compare.build import compare
 from kernlens.analysis.compare.comparison import CompareOptions, Comparison, Side
+from kernlens.analysis.devices.efficiency import Rates
 from kernlens.analysis.grouping import has_origins
 from kernlens.analysis.summary import ProfileSummary, SummaryOptions, summarize
 from kernlens.errors import KernlensError
@@ -82,9 +83,16 @@ class Report:
         return scales[position] / max(scales.values()) if position in scales else 1
 
 
-def analyse(profiles: Sequence[Profile], options: CompareOptions, search: SourceSearch) -> Report:
+def analyse(
+    profiles: Sequence[Profile],
+    options: CompareOptions,
+    search: SourceSearch,
+    device_peak: Rates | None = None,
+) -> Report:
     """The first profile is the baseline."""
-    chosen = SummaryOptions(("kernel",), options.selection, sort=options.metric)
+    chosen = SummaryOptions(
+        ("kernel",), options.selection, sort=options.metric, device_peak=device_peak
+    )
     summaries = summarize(profiles, chosen).profiles
     annotations = [source.annotation_of(summary, search) for summary in summaries]
     by_basis = {summary.metric.basis: summary for summary in summaries}

@@ -24,6 +24,7 @@ from kernlens.units import amount
 
 _USUAL_EVENTS = ("Ir", "D1mr", "D1mw", "DLmr", "DLmw", "Bcm")
 _WRITE_MISSES = ("D1mw", "DLmw")
+_LONGEST_IMPL = 48
 _ASKERS = 5
 _ROOFS = 3
 
@@ -75,7 +76,9 @@ def table(summary: ProfileSummary, rows: Sequence[SummaryRow]) -> dict[str, Any]
 def named(site: Site) -> dict[str, Any]:
     """`how` goes beside the name, and `about` under it."""
     if isinstance(site, Kernel):
-        how = _listed(describe.prop_kind(site.prop_kind, short=True), site.impl)
+        # A GPU kernel's is its whole C++ signature, which an open row has.
+        impl = site.impl if len(site.impl or "") <= _LONGEST_IMPL else None
+        how = _listed(describe.prop_kind(site.prop_kind, short=True), impl)
         return {"id": site.id, "name": site.op, "how": how, "about": _listed(site.node, site.shape)}
     where = (site.file or site.library or "").rpartition("/")[2]
     return {"id": site.id, "name": site.name, "about": _listed(site.op, where)}
@@ -88,7 +91,7 @@ def _listed(*parts: str | None) -> str:
 def _columns(summary: ProfileSummary) -> Iterator[_Column]:
     profile, main = summary.profile, summary.metric
     plain_time = main == profile.metric and main.unit == "ms"
-    yield _total(main, "ms" if plain_time else main.name.replace("_", " "))
+    yield _total(main, "ms" if plain_time else main.name.replace("_", " "))._replace(spare=False)
     yield _Column("share", "percent", summary.share, "Of the whole input", adds=True)
     if main.basis is Basis.TIMED:
         costs = profile.pooled()
@@ -97,7 +100,7 @@ def _columns(summary: ProfileSummary) -> Iterator[_Column]:
             yield _Column(title, "amount", partial(_of_calls, costs, name), spare=name != "mean")
         yield _Column("GFLOP/s", "amount", lambda row: row.rate(profile.metric)[0])
         yield _Column("GB/s", "amount", lambda row: row.rate(profile.metric)[1])
-        yield _Column("of peak", "percent", summary.share_of_peak, "Of what this machine can do")
+        yield _Column("of peak", "percent", summary.share_of_peak, "Of what the hardware can do")
         if profile.companions and not is_device_work(profile):
             launched = "The device's time in the kernels that this op launched"
             yield _Column("device ms", "amount", lambda row: row.device_ms, launched, adds=True)
@@ -170,7 +173,7 @@ def _intensity(summary: ProfileSummary, row: SummaryRow) -> list[float | None] |
 def _roofs(summary: ProfileSummary, rows: Sequence[SummaryRow]) -> list[dict[str, Any]]:
     """Return this machine's peak for each type in use, if the input was recorded on it."""
     run = summary.profile.runs[0]
-    if run.machine is None or (peak := machine.peak(run.machine)) is None:
+    if run.machine is None or run.devices or (peak := machine.peak(run.machine)) is None:
         return []
     memory = peak.bandwidth(math.inf, run.threads)
     rates: dict[float, str] = {}

@@ -127,7 +127,7 @@ class _Part(NamedTuple):
 def _lanes(device: Device) -> Iterator[tuple[str, list[_Part]]]:
     streams = sorted(device.streams.items(), key=lambda item: -sum(item[1].duration_ms))
     own = streams if len(streams) <= _STREAMS else streams[: _STREAMS - 1]
-    for name, calls in own:
+    for name, calls in sorted(own, key=lambda item: (len(item[0]), item[0])):
         yield name, [_part(calls)]
     if rest := streams[len(own) :]:
         yield f"{len(rest)} other streams", [_part(calls) for _, calls in rest]

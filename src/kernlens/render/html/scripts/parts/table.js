@@ -63,17 +63,20 @@ function dataTable(root, { rows, columns, noun, sortBy, more }) {
     return make("tr", {}, make("td.name", {}, title), columns.slice(1).map(cell));
   }
 
-  /** Gives up minor columns, the spare ones first, until the table fits. An open row has them. */
+  /** Gives up the spare columns, then other minor ones, until the table fits. An open row has them. */
   function fit() {
-    const minor = columns.filter(({ kind }) => kind.includes("minor")).reverse();
-    minor.sort((a, b) => !a.spare - !b.spare);
-    for (let count = 0; count <= minor.length; count++) {
-      const dropped = minor.slice(0, count);
+    const spare = columns.filter(({ spare }) => spare);
+    const minor = columns.filter(({ kind, spare }) => kind.includes("minor") && !spare).reverse();
+    for (const dropped of [
+      [],
+      spare,
+      ...minor.map((_, at) => [...spare, ...minor.slice(0, at + 1)]),
+    ]) {
       for (const line of table.rows) {
-        if (line.matches(".more")) line.cells[0].colSpan = columns.length - count;
+        if (line.matches(".more")) line.cells[0].colSpan = columns.length - dropped.length;
         else columns.forEach((column, at) => (line.cells[at].hidden = dropped.includes(column)));
       }
-      table.classList.toggle("reduced", count > 0);
+      table.classList.toggle("reduced", dropped.length > 0);
       if (table.offsetWidth <= table.parentNode.clientWidth) break;
     }
   }

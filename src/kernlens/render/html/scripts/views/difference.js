@@ -19,10 +19,8 @@ function showDifference(wanted) {
   find("#changes > .note").textContent = comparison.left_out ?? "";
 
   const sides = [comparison.baseline, comparison.candidate].map((at) => report.profiles[at]);
-  const titles = shortenApart(
-    sides.map(({ label }) => label),
-    20,
-  );
+  const labels = sides.map(({ label }) => label);
+  const titles = labels.some(({ length }) => length > 16) ? ["baseline", "candidate"] : labels;
   const amount = (side, index) => ({
     title: titles[index],
     help: sides[index].label,

@@ -19,7 +19,7 @@ function showIntensity(profile) {
       `${name} ${id}`,
       about,
       `${format.amount(gflops)} GFLOP/s at ${format.amount(perByte)} FLOP/byte, ${format.amount(values[0])} ms`,
-      ofPeak && `${format.percent(ofPeak)} of this machine's peak`,
+      ofPeak && `${format.percent(ofPeak)} of peak`,
     ],
   });
   const guide = ({ text, gflop_per_s, gb_per_s }) => ({

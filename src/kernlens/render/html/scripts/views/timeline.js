@@ -7,16 +7,19 @@ const SHORTEST_VIEW_MS = 0.0005;
 function showTimeline({ span, lanes: packed, labels, askers, resolution, one_clock }, profile) {
   const root = find("#timeline");
   const canvas = find("canvas", root);
-  const lanes = packed.map((lane) => unpackLane(lane, labels, askers));
-  const several = lanes.some(({ device }) => device !== lanes[0].device);
+  const several = packed.some(({ device }) => device !== packed[0].device);
+  const lanes = packed.flatMap((lane, at) => [
+    ...(several && lane.device !== packed[at - 1]?.device
+      ? [{ heading: lane.device, slices: [] }]
+      : []),
+    { name: lane.name, slices: unpackSlices(lane, labels, askers) },
+  ]);
   const height = TIME_AXIS_HEIGHT + lanes.length * LANE_HEIGHT;
   let view = [0, span || 1];
   let [pressed, brushed] = [null, null];
 
-  const name = ({ device, name }, at) => {
-    const opens = several && device !== lanes[at - 1]?.device;
-    return make("p", { title: `${device}, ${name}` }, opens && make("b", {}, device, " "), name);
-  };
+  const name = ({ heading, name }) =>
+    make("p", { title: name }, heading ? make("b", {}, heading) : name);
   fill(find(".lanes", root), lanes.map(name));
   find(".about", root).textContent = [
     resolution &&
@@ -68,7 +71,7 @@ kernlens export --to perfetto keeps each one.`,
     }
     lanes.forEach((lane, at) => {
       const top = TIME_AXIS_HEIGHT + at * LANE_HEIGHT;
-      ink(lane.device === lanes[at - 1]?.device ? "rule" : "faint");
+      ink(lane.heading ? "faint" : "rule");
       pen.fillRect(0, top, width, 1);
       drawLane(pen, ink, lane.slices, across, width, top + 3);
     });
@@ -139,13 +142,9 @@ kernlens export --to perfetto keeps each one.`,
   drawToFit(canvas, draw);
 }
 
-function unpackLane(
-  { device, name: title, after, length, busy, calls, label, asker },
-  labels,
-  askers,
-) {
+function unpackSlices({ after, length, busy, calls, label, asker }, labels, askers) {
   let reached = 0;
-  const slices = after.map((step, at) => {
+  return after.map((step, at) => {
     const [kind, name, id] = labels[label[at]];
     return {
       kind,
@@ -158,7 +157,6 @@ function unpackLane(
       calls: calls?.[at] ?? 1,
     };
   });
-  return { device, name: title, slices };
 }
 
 function sliceInWords({ kind, name, id, asker, start, length, busy, calls }) {
@@ -186,7 +184,13 @@ function drawLane(pen, ink, slices, across, width, top) {
       pen.fillRect(left, top, right - left - 0.5, tall);
       const letters = Math.floor((right - left - 8) / 6.5);
       ink("on-time");
-      if (letters > 3) pen.fillText(shorten(name, letters), left + 4, top + 14.5, right - left - 8);
+      if (letters > 3)
+        pen.fillText(
+          shorten(name.replace(/^idle: /, ""), letters),
+          left + 4,
+          top + 14.5,
+          right - left - 8,
+        );
       continue;
     }
     if (!covered.has(kind)) covered.set(kind, new Float32Array(width + 1));
