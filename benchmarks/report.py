@@ -1,9 +1,8 @@
-"""Reports and exports a long log, against `summary` of it, and opens the page in Chromium.
+"""Reports and exports a large input, against `summary` of it, and opens the page in Chromium.
 
-The page should hold under 3 MB of data and open within 2 s. Its peer is the whole of
-plotly.js with one empty chart.
+The page's peer is an empty one. For a GPU trace it also times a redraw of the timeline.
 
-    python benchmarks/report.py LOG [--rounds 3]
+    python benchmarks/report.py INPUT [--rounds 3]
 """
 
 import argparse
@@ -18,7 +17,6 @@ from harness import KERNLENS, race
 from playwright.sync_api import Browser, sync_playwright
 
 from kernlens.render.exports import EXPORTS
-from kernlens.render.html import assets
 
 QUIET = [
     "--disable-background-networking",
@@ -27,41 +25,44 @@ QUIET = [
     "--disable-quic",
     "--no-first-run",
 ]
-# Milliseconds until the text and tables are there, and until every chart is drawn.
+# Milliseconds until the first frame after the page has loaded, with every chart in it.
 DRAWN = """async () => {
-  do await new Promise(requestAnimationFrame); while (document.querySelector("[aria-busy]"));
-  await new Promise(requestAnimationFrame);
-  return [performance.getEntriesByType("navigation")[0].loadEventEnd, performance.now()];
+  await new Promise((done) => requestAnimationFrame(() => setTimeout(done)));
+  return performance.now();
+}"""
+# Milliseconds for each draw of the whole timeline, which is its costliest view.
+REDRAWN = """() => {
+  if (!document.querySelector("canvas").checkVisibility()) return null;
+  const started = performance.now();
+  for (let n = 0; n < 20; n++) document.querySelector("[data-key=Escape]").click();
+  return (performance.now() - started) / 20;
 }"""
 
 
-def seconds_to_open(browser: Browser, path: Path) -> list[float]:
+def milliseconds(browser: Browser, path: Path, script: str) -> float | None:
     with browser.new_context(offline=True) as context:
         page = context.new_page()
         page.goto(path.as_uri(), timeout=300_000)
-        return [ms / 1000 for ms in page.evaluate(DRAWN)]
+        return page.evaluate(script)
 
 
 def time_opening(report: Path, rounds: int) -> None:
     peer = report.with_name("peer.html")
-    peer.write_text(
-        f'<meta charset="utf-8"><div id="c"></div><script>{assets.plotly()}</script>'
-        '<script>Plotly.newPlot("c", [])</script>',
-        encoding="utf-8",
-    )
+    peer.write_text("<!doctype html><p>Empty", encoding="utf-8")
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=QUIET)
-        times = [
-            seconds_to_open(browser, peer) + seconds_to_open(browser, report) for _ in range(rounds)
-        ]
-    _, empty, loaded, full = map(statistics.median, zip(*times, strict=True))
-    print(f"the verdict and tables are there in {loaded:.2f} s")
-    print(f"every chart is drawn in {full:.2f} s, {full / empty:.2f}x the time of an empty chart")
+        pages = (peer, report)
+        times = [[milliseconds(browser, page, DRAWN) for page in pages] for _ in range(rounds)]
+        redraw = milliseconds(browser, report, REDRAWN)
+    empty, full = map(statistics.median, zip(*times, strict=True))
+    print(f"the page is drawn in {full / 1000:.2f} s, {full / empty:.1f}x the time of an empty one")
+    if redraw is not None:
+        print(f"the timeline is redrawn in {redraw:.1f} ms")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("log", help="a log of about 4 million calls")
+    parser.add_argument("log", metavar="INPUT", help="such as a log of 4 million calls")
     parser.add_argument("--rounds", type=int, default=3)
     arguments = parser.parse_args()
     log = shlex.quote(arguments.log)

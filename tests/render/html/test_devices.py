@@ -42,7 +42,7 @@ def job(tmp_path_factory):
 
 
 def test_ranks_stand_side_by_side_and_add_up_to_their_span(open_report, job):
-    page = open_report(job, width=380)
+    page = open_report(job, width=721)
 
     assert page.texts(".split") == ["rank 0 9.80 ms", "rank 1 (straggler) 9.80 ms"]
     assert page.each(".split:last-child .piece", "e.ariaLabel") == [

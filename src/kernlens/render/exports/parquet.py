@@ -51,7 +51,7 @@ def _encoded(parts: Iterator[_Columns]) -> memoryview:
             stopped.append(error)
 
     file = io.BytesIO()
-    reader = RecordBatchReader.from_batches(schema, batches())  # type: ignore[arg-type]
+    reader = RecordBatchReader.from_batches(schema, batches())
     # Without Arrow's own schema, readers see plain text and not categories.
     write_parquet(reader, file, compression="zstd(1)", skip_arrow_metadata=True)
     if stopped:
@@ -86,8 +86,8 @@ def _array(values: NDArray[Any], unknown: NDArray[np.bool_] | None = None) -> Ar
     column = Array.from_numpy(values)
     if unknown is None or not unknown.any():
         return column
-    places = [None] * len(values) if unknown.all() else np.where(unknown, None, range(len(values)))
-    return column.take(Array(list(places), DataType.int32()))
+    places = [None if missing else at for at, missing in enumerate(unknown.tolist())]
+    return column.take(Array(places, DataType.int32()))
 
 
 def _sites(profile: Profile, selection: Selection) -> Iterator[_Columns]:

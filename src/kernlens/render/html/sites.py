@@ -98,8 +98,8 @@ def _columns(summary: ProfileSummary) -> Iterator[_Column]:
         yield _Column("calls", "count", lambda row: row.count, adds=True)
         for title, name in (("min ms", "best"), ("mean ms", "mean"), ("max ms", "worst")):
             yield _Column(title, "amount", partial(_of_calls, costs, name), spare=name != "mean")
-        yield _Column("GFLOP/s", "amount", lambda row: row.rate(profile.metric)[0])
-        yield _Column("GB/s", "amount", lambda row: row.rate(profile.metric)[1])
+        yield _Column("GFLOP/s", "amount", lambda row: summary.rate(row)[0])
+        yield _Column("GB/s", "amount", lambda row: summary.rate(row)[1])
         yield _Column("of peak", "percent", summary.share_of_peak, "Of what the hardware can do")
         if profile.companions and not is_device_work(profile):
             launched = "The device's time in the kernels that this op launched"
@@ -164,7 +164,7 @@ def _commands(site: Site, profile: Profile) -> Iterator[dict[str, Any]]:
 
 def _intensity(summary: ProfileSummary, row: SummaryRow) -> list[float | None] | None:
     """Return FLOP per byte, GFLOP/s and the share of peak."""
-    kernel, (gflops, _) = row.site, row.rate(summary.profile.metric)
+    kernel, (gflops, _) = row.site, summary.rate(row)
     if not (gflops and isinstance(kernel, Kernel) and kernel.flops and kernel.bytes_moved):
         return None
     return list(map(short, (kernel.flops / kernel.bytes_moved, gflops, summary.share_of_peak(row))))
