@@ -160,7 +160,7 @@ def test_a_window_keeps_only_its_own_samples(tool, seconds, burner, tmp_path):
     inner, marks = need(tool), tmp_path / "marks"
 
     class Windowed:
-        name, takes, probe, notices = inner.name, inner.takes, inner.check, inner.notices
+        name, takes, check, notices = inner.name, inner.takes, inner.check, inner.notices
 
         def collect(self, job):
             inner.collect(job, lambda: tuple(map(float, marks.read_text().split())))

@@ -5,6 +5,9 @@ from typing import NamedTuple
 
 from kernlens.model.origins import Origin
 
+LOADER = "DataLoader"
+"""The layer type of the time that a step spends on fetching its batch."""
+
 
 class Recompilation(NamedTuple):
     """Compilations of one function after its first, over the whole run."""
@@ -23,6 +26,8 @@ class Conditions:
     trains: bool = False
     """A backward pass or an optimizer ran."""
     recompilations: list[Recompilation] = field(default_factory=list)
+    between_ops: dict[Origin, float] = field(default_factory=dict)
+    """Where it is in no row: the ms of steps, layers and data loading that no op covers."""
     step_cpu_ms: float | None = None
     """The CPU time of all threads in a step: the median of the steps that give `median_ms`."""
     run_queue_share: float | None = None
@@ -42,6 +47,8 @@ class Conditions:
         self.recorded_gradients = [
             *dict.fromkeys(self.recorded_gradients + other.recorded_gradients)
         ]
+        for origin, ms in other.between_ops.items():
+            self.between_ops[origin] = self.between_ops.get(origin, 0) + ms
         self.trains |= other.trains
         self.recompilations = self.recompilations or other.recompilations
         if (other.run_queue_share or 0) > (self.run_queue_share or 0):  # it holds up the others

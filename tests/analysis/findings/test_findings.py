@@ -20,6 +20,9 @@ from kernlens.readers.logs.implementations import is_reference
 from kernlens.readers.request import Request
 
 CASES = json.loads((Path(__file__).parents[2] / "fixtures/cases/expected.json").read_text())
+FIELD = json.loads(
+    (Path(__file__).parents[2] / "fixtures/findings/field/expected.json").read_text()
+)
 VNNI = "Intel AVX-512 with Intel DL Boost"
 BF16 = f"{VNNI} and bfloat16 support"
 FP16 = "Intel AVX-512 with float16, Intel DL Boost and bfloat16 support"
@@ -124,6 +127,8 @@ RAISED = {
     "shape-churn attention scores": built([attention(n, 64, n) for n in range(17, 90, 7)], 0.3, 3),
     "shape-churn a growing key cache": built([attention(1, n, 128) for n in range(10, 24)], 0.3, 3),
     "shape-churn clips of sound": built([on_data("eltwise", f"1x80x{n}") for n in range(100, 240, 11)], 0.3, 3),
+    "gemm-convolution": steady(conv(impl="x64:gemm:jit"), 9),
+    "denormals in one of two layers": steady(conv(), 5) + steady(conv(28, 128), 200),
     "cold-start that takes three calls": calls(matmul(), 90, 15, 12, *[1] * 11),
     "cold-start": calls(matmul(), 200, 3, 3, 3),
     "cold-start two processes": header() * 2 + calls(matmul(), 200, 190, *[3] * 12),
@@ -184,6 +189,8 @@ QUIET = {
     "a kernel seen once": WORK + calls(conv(), 90),
     "a slow first call that does not matter": steady(matmul(), 30) + calls(conv(), 9, 0.1, 0.1),
     "one spike later in the run": calls(matmul(), 1, 1, 1, 1, 80, 1, 1, 1, 1, 1, 1),
+    "a slow product that memory binds": WORK + steady(matmul("2x8192:8192x8192"), 90),
+    "a slow layer seen twice": steady(conv(), 5) + steady(conv(28, 128), 200, 2),
     "different shapes": steady(conv(), 90) + steady(conv(7), 1),
     "sizes given at run time": calls(matmul("*x512:512x1024"), 300, *SPIKY),
     "microsecond kernels": calls(TINY, *[time / 500 for time in SPIKY]),
@@ -230,6 +237,15 @@ def test_pasted_logs_get_exactly_their_model_labelled_findings(fixtures, name):
     found = find(kernlens.load(fixtures / "cases" / name))
 
     assert sorted(ids(found)) == sorted(CASES[name]["findings"])
+    assert set(ids(found)).isdisjoint(CASES[name].get("not_findings", ()))
+
+
+@pytest.mark.parametrize("name", FIELD)
+def test_logs_from_the_field_get_their_findings(fixtures, name):
+    found = ids(find(kernlens.load(fixtures / "findings" / "field" / name)))
+
+    assert set(FIELD[name]["findings"]) <= set(found)
+    assert set(found).isdisjoint(FIELD[name].get("not_findings", ()))
 
 
 @pytest.mark.parametrize("delimiter", [None, "END OF WARMUP"])
@@ -257,6 +273,49 @@ def test_openvino_runs_each_listed_node_in_every_step():
     found = find(Profile("", "openvino", [EXEC_TIME], [launch]))
 
     assert {f.id: f.cost_ms for f in found} == {"reference-fallback": 5, "reorder-overhead": 5}
+
+
+def test_a_gpu_kernel_named_ref_gets_no_advice_about_onednn(tmp_path):
+    kernel = {"ph": "X", "cat": "kernel", "name": "naive_conv_ref_fwd", "pid": 0, "tid": 7}
+    events = [kernel | {"ts": 9000 * call, "dur": 8900} for call in range(9)]
+    (tmp_path / "trace.json").write_text(json.dumps({"traceEvents": events}))
+
+    profile = kernlens.load(tmp_path / "trace.json")
+
+    assert profile.calls == 9
+    assert "reference-fallback" not in ids(find(profile))
+
+
+def test_a_cold_first_block_of_a_vulkan_log(findings):
+    def block(mean):
+        row = f"MUL_MAT_VEC q4_K m=4096 n=1 k=4096: 32 x {mean} us"
+        return ["Vulkan Timings:", row, f"Total time: {32 * mean} us."]
+
+    assert ids(findings(block(900) + block(50) + block(52))) == ["cold-start"]
+    assert findings(block(55) + block(50) + block(52)) == []
+
+
+@pytest.mark.parametrize(
+    ("lines", "environment", "delimiter", "absent"),
+    [
+        (header(threads=1) + calls(matmul(), *SPIKY), {}, None, "fewer threads"),
+        (calls(matmul(), *SPIKY), {"OMP_NUM_THREADS": "1"}, None, "fewer threads"),
+        (header() + calls(matmul(), *SPIKY), {"OMP_PROC_BIND": "close"}, None, "pin them"),
+        (header(threads=96) + steady(TINY, 4), {"OMP_WAIT_POLICY": "passive"}, None, "PASSIVE"),
+        (steady(conv(impl="ref:any"), 50), {"ONEDNN_VERBOSE": "1,dispatch"}, None, "dispatch"),
+        (steady(conv(impl="gemm:jit"), 9), {}, None, "channels-last"),
+        (steady(conv(), 2) + steady(reorder(ACTIVATION, "acdb", "aBcd8b"), 3), {}, None, "channels-last"),
+        (["warm", *calls(matmul(), 200, 3, 3, 3)], {}, "warm", "--delimiter"),
+    ],
+)  # fmt: skip
+def test_no_advice_that_the_run_already_follows(tmp_path, lines, environment, delimiter, absent):
+    (tmp_path / "run.log").write_text("\n".join(lines) + "\n")
+    profile = kernlens.load(tmp_path / "run.log", delimiter=delimiter)
+    profile.runs[0].environment = environment
+
+    (finding,) = find(profile)
+
+    assert absent not in finding.message
 
 
 def test_findings_are_ranked_by_the_time_at_stake(findings):

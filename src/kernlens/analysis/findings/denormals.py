@@ -41,7 +41,9 @@ class _Use(NamedTuple):
 
 
 def denormals(costs: RunCosts, operand_bytes: OperandBytes = lambda kernel: 0) -> Finding | None:
-    if costs.drives_device or (costs.run.steps and costs.run.steps.cold):
+    # A library's log of one step has too few calls, and the step's own rows show the same.
+    in_one_step = costs.format.is_log and costs.run.steps
+    if costs.drives_device or costs.is_cold or costs.is_starved or in_one_step:
         return None
     for search in (_slow_in_one_layer(costs), _slow_among_its_kind(costs, operand_bytes)):
         suspects = list(search)
@@ -93,14 +95,14 @@ def _slow_in_one_layer(costs: RunCosts) -> Iterator[_Suspect]:
             work = (kernel.op, kernel.shape, kernel.dtype, kernel.impl)
             same = work if kernel.node else kernel.key
             twins[same].append(_Use(fastest_ms(cost), cost.count, origin, kernel))
-    # Short of a core, a call can be that many times slower than a lucky one.
-    factor = thresholds.DENORMAL_FACTOR / max(1 - (costs.run.conditions.run_queue_share or 0), 0.01)
     for uses in twins.values():
         fast = min(uses, key=lambda use: use.call_ms)
         # An op that returns its input, or hands its work to another, is no measure.
         if fast.call_ms < thresholds.TINY_OP_MS:
             continue
-        slow_ms = max(factor * fast.call_ms, fast.call_ms + thresholds.DENORMAL_EXCESS_MS)
+        slow_ms = max(
+            thresholds.DENORMAL_FACTOR * fast.call_ms, fast.call_ms + thresholds.DENORMAL_EXCESS_MS
+        )
         for use in uses:
             if use.call_ms >= slow_ms and use.origin.layer != fast.origin.layer:
                 yield _Suspect(
@@ -149,8 +151,6 @@ def _core_peak(costs: RunCosts, group: KernelGroup) -> float:
     """Return one core's operations in a millisecond; 0 unless the run could have reached them."""
     run = costs.run
     if run.machine is None or run.conditions.run_queue_share is None or stops_before_avx2(costs):
-        return 0
-    if run.conditions.run_queue_share >= thresholds.STARVED_SHARE:
         return 0
     from kernlens import machine
 

@@ -22,14 +22,13 @@ class Finding(NamedTuple):
 
     @property
     def place(self) -> str:
-        """A sentence that says where to look; empty if the input doesn't say."""
+        """Where to look; empty if the input doesn't say."""
         layers = [layer or "the model itself" for layer in self.layers]
-        parts = [
-            f"{word} {', '.join(names)}"
-            for word, names in (("in", layers), ("at", self.lines))
+        return " ".join(
+            f"{word}{'s' if len(names) > 1 else ''}: {', '.join(names)}."
+            for word, names in (("Layer", layers), ("Line", self.lines))
             if names
-        ]
-        return f"Costliest {'; '.join(parts)}." if parts else ""
+        )
 
     @property
     def message(self) -> str:

@@ -38,7 +38,7 @@ def reorder_overhead(
     recurring = [m for m in _recurring(costs, users, uses_as_weights) if m[0] not in skipped]
     stakes = costs.steady(recurring)
     # Loading is left out of both sides, so that a short run is judged like a long one.
-    work = stake(costs.steady(users)) + stake(stakes)
+    work = costs.whole if costs.run.steps else stake(costs.steady(users)) + stake(stakes)
     if stake(stakes) < max(thresholds.REORDER_SHARE * work, thresholds.STAKE_MS):
         return None
     kernel = wording.worst(stakes)

@@ -12,10 +12,12 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar, cast
 
 from kernlens.analysis.findings import spikes, thresholds
 from kernlens.analysis.findings.finding import Finding
+from kernlens.model.conditions import LOADER
 from kernlens.model.costs import EXEC_TIME, Cost
 from kernlens.model.origins import Origin
 from kernlens.model.profile import Run
 from kernlens.model.sites import Kernel, Role
+from kernlens.model.steps import OUTSIDE, PYTHON
 from kernlens.registry import Format
 
 Member: TypeAlias = tuple[Kernel, Cost]
@@ -91,6 +93,8 @@ class RunCosts:
             if uneven and _does_fixed_work(kernel):
                 self.uneven.append((kernel, cost))
         self._groups = {KernelGroup._make(key): lists for key, lists in groups.items()}
+        if run.steps:  # one step has no first calls, and too few others to be erratic
+            self.uneven = []
         self.cold: Stakes = [
             (kernel, excess)
             for kernel, cost in self.uneven
@@ -101,7 +105,8 @@ class RunCosts:
             group: sum([cost.total for cost in costs]) for group, (_, costs) in self._groups.items()
         }
         self.total = sum(self._totals.values())
-        self.whole = max(self.total, run.steps.median_ms if run.steps else 0)
+        between_ops = sum(run.conditions.between_ops.values())
+        self.whole = max(self.total + between_ops, run.steps.median_ms if run.steps else 0)
         """What shares are of. A library's calls can be a small part of a step."""
         self.steady_total = self.whole - stake(self.cold)
         """Without what cold starts add: they are a finding of their own, and would mask others."""
@@ -119,12 +124,29 @@ class RunCosts:
         return self.run.threads or (int(given) if re.fullmatch("[1-9][0-9]{0,4}", given) else None)
 
     @property
+    def is_cold(self) -> bool:
+        """Whether it is a single step, with all that a first one pays for."""
+        return self.run.steps is not None and self.run.steps.cold
+
+    @property
+    def is_starved(self) -> bool:
+        """Whether it waited so much for a core that no single time says anything."""
+        return (self.run.conditions.run_queue_share or 0) >= thresholds.STARVED_SHARE
+
+    @property
     def drives_device(self) -> bool:
         """Whether the host only queues work, so that the time of its ops is not the work's."""
         return bool(self.run.devices or self.run.launched)
 
     def by_origin(self) -> Iterator[tuple[Origin, Kernel, Cost]]:
-        return cast(Iterator[tuple[Origin, Kernel, Cost]], self.run.by_origin(EXEC_TIME))
+        """Yield all of the time. That between ops gets the rows that a probe would give it."""
+        yield from cast(Iterator[tuple[Origin, Kernel, Cost]], self.run.by_origin(EXEC_TIME))
+        between_ops = self.run.conditions.between_ops
+        has_layers = any(origin.layer is not None for origin in between_ops)
+        for origin, ms in between_ops.items():
+            outside = origin.layer is None and (has_layers or origin.layer_type == LOADER)
+            op = OUTSIDE if outside else PYTHON
+            yield origin, Kernel(op, op, role=Role.OVERHEAD), Cost(total=ms)
 
     def shared(self, compute: Callable[[RunCosts], T]) -> T:
         """Compute once what several rules need."""
@@ -147,6 +169,9 @@ class RunCosts:
         return sum(total for group, total in self._totals.items() if wanted(group))
 
     def steady(self, members: Iterable[Member]) -> Stakes:
+        """Leave out cold starts. In the log of one step, leave out interruptions."""
+        if self.run.steps:
+            return [(k, c.count * c.best if c.best else c.total) for k, c in members]
         return [(kernel, cost.total - self._cold.get(id(cost), 0)) for kernel, cost in members]
 
     def matters(self, ms: float, share: float) -> bool:

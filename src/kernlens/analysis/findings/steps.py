@@ -3,26 +3,33 @@
 from kernlens.analysis.findings import remedies, threads, thresholds, wording
 from kernlens.analysis.findings.finding import Finding
 from kernlens.analysis.findings.run_costs import Rule, RunCosts, stake
+from kernlens.model.conditions import LOADER
 from kernlens.model.sites import Role
-from kernlens.model.steps import OUTSIDE
+from kernlens.model.steps import OUTSIDE, UNTRACED
 from kernlens.units import amount
-
-_LOADER = "DataLoader"
 
 
 def outside_model(costs: RunCosts) -> Finding | None:
     """A device works on while the host loads, so there only its idle time tells."""
-    if costs.drives_device or not costs.run.steps or costs.run.steps.cold:
+    if costs.drives_device or costs.is_cold:
         return None
+    # Ops in no layer may also be a loss or an optimizer, or all that a plain trace has.
+    has_layers = any(origin.layer is not None for origin in costs.run.origins)
+    with_ops = has_layers and costs.run.steps and not costs.run.conditions.trains
     parts = [
         (origin, kernel, cost.total)
         for origin, kernel, cost in costs.by_origin()
-        if kernel.op == OUTSIDE or origin.layer_type == _LOADER
+        if kernel.op == OUTSIDE
+        or origin.layer_type == LOADER
+        or (with_ops and origin.layer is None and kernel.op != UNTRACED)
     ]
     stakes, places = wording.by_kernel(parts)
-    if not costs.matters(stake(stakes), thresholds.OUTSIDE_SHARE):
+    conditions, queued_ms = costs.run.conditions, 0.0
+    if (conditions.step_cpu_ms or 0) < thresholds.SHORT_STEP_CPU_MS:
+        queued_ms = (conditions.run_queue_share or 0) * costs.whole
+    if not costs.matters(stake(stakes) - queued_ms, thresholds.OUTSIDE_SHARE):
         return None
-    loading = sum(time for origin, _, time in parts if origin.layer_type == _LOADER)
+    loading = sum(time for origin, _, time in parts if origin.layer_type == LOADER)
     evidence = f"Work outside the model takes {wording.share(costs, stakes)}."
     cause = "The model waits while its inputs are prepared or its results are used."
     advice = "Move that work out of the loop, cache it, or do it in another thread or process."
@@ -45,7 +52,7 @@ def cpu_starved(costs: RunCosts) -> Finding | None:
         return None
     stakes = costs.steady(costs.members(lambda g: g.role in (Role.COMPUTE, Role.DATA_MOVEMENT)))
     in_ops, cpu_ms, queued = stake(stakes), conditions.step_cpu_ms, conditions.run_queue_share
-    if in_ops and queued is not None and queued >= thresholds.STARVED_SHARE:
+    if in_ops and queued and costs.is_starved:
         lost = min(queued, 1) * costs.whole
         evidence = (
             f"The model's thread was ready to run but had no core for {queued:.0%} of a step."

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from kernlens.analysis.findings import reorders, thresholds, wording
 from kernlens.analysis.findings.finding import Finding
-from kernlens.analysis.findings.run_costs import KernelGroup, RunCosts, Stakes, stake
+from kernlens.analysis.findings.run_costs import KernelGroup, RunCosts, Stakes, fastest_ms, stake
 from kernlens.model.costs import Cost
 from kernlens.model.ops import Argument, FrameworkOp
 from kernlens.model.sites import Kernel, Role
@@ -149,7 +149,7 @@ def copy_overhead(costs: RunCosts, advice: dict[Copy, Advice]) -> Finding | None
     stakes = costs.holding(
         lambda group: group.role is Role.DATA_MOVEMENT and not reorders.is_reorder(group),
         thresholds.COPY_SHARE,
-        lambda kernel, cost: kernel not in explained and (costs.all_recur or cost.count > 1),
+        lambda kernel, cost: kernel not in explained and _copies_much(costs, cost),
     )
     if not stakes:
         return None
@@ -164,6 +164,11 @@ def copy_overhead(costs: RunCosts, advice: dict[Copy, Advice]) -> Finding | None
         _COPY_CAUSES[kind],
         *advice[kind],
     )
+
+
+def _copies_much(costs: RunCosts, cost: Cost) -> bool:
+    """A single copy may be loading, and a tiny one costs only its call."""
+    return (costs.all_recur or cost.count > 1) and fastest_ms(cost) >= thresholds.TINY_OP_MS
 
 
 def _copy_kind(kernel: Kernel) -> Copy:

@@ -72,10 +72,13 @@ UNSTABLE_SHARE = 0.25
 
 # Python takes a fifth of MiniLM's step at 8 tokens, and no layer has more than a few percent.
 PYTHON_SHARE = 0.35
-PYTHON_LAYER_SHARE = 0.15
+# In a plain trace, what it costs to trace passes for Python too.
+TRACED_PYTHON_SHARE = 0.60
+PYTHON_LAYER_SHARE = 0.20
 # An op this short is all dispatch: a view takes 1 to 3 microseconds.
 TINY_OP_MS = 0.005
-LOOP_CALLS = 100
+# Calling an op takes Python a few microseconds. Far more is work of its own.
+PYTHON_MS_PER_OP = 0.03
 
 OUTSIDE_SHARE = 0.30
 FLOAT64_SHARE = 0.10
@@ -86,6 +89,8 @@ WEIGHT_CONVERSION_SHARE = 0.10
 RECOMPILATIONS = 2
 
 STARVED_SHARE = 0.25
+# A step of a few time slices tends to lose its core at the same point each time.
+SHORT_STEP_CPU_MS = 10
 # Without the run queue's figures: how much longer ops take than the CPU time of all threads.
 STARVED_FACTOR = 2
 TWO_RUNTIMES_STARVED_SHARE = 0.10

@@ -4,6 +4,8 @@ from kernlens.analysis.findings import remedies, spikes, thresholds, wording
 from kernlens.analysis.findings.finding import Finding
 from kernlens.analysis.findings.run_costs import KernelGroup, Rule, RunCosts, stake
 
+_OR_DENORMALS = "If the same calls are slow in every step, their data may hold denormal numbers."
+
 
 def cold_start(costs: RunCosts) -> Finding | None:
     """A first call generates code, starts threads and touches new pages."""
@@ -48,10 +50,7 @@ def unstable_timing(costs: RunCosts) -> Finding | None:
         cause = "The device is probably shared, or its clock is changing."
         advice = "Run alone on the device, and check its clock and power limits."
     elif costs.threads == 1:
-        cause = (
-            "Its one thread probably competes for a core with other programs. If the same calls "
-            "are slow in every step, their data may hold denormal numbers."
-        )
+        cause = f"Its one thread probably competes for a core with other programs. {_OR_DENORMALS}"
         advice = "Run it on a core that nothing else uses."
     else:
         cause = "Its threads probably compete for cores, with each other or with other programs."
@@ -59,6 +58,11 @@ def unstable_timing(costs: RunCosts) -> Finding | None:
         remedy = remedies.THREADS
         if wording.setting(costs, "OMP_PROC_BIND", "KMP_AFFINITY", "GOMP_CPU_AFFINITY"):
             advice = "Use fewer threads in each process, on cores that nothing else uses."
+        if costs.threads is None:
+            cause = (
+                f"It probably competes for cores with other threads or programs. {_OR_DENORMALS}"
+            )
+            advice = "Run it on cores that nothing else uses, with at most one thread for each."
     return wording.finding(
         costs,
         "unstable-timing",

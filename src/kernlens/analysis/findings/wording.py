@@ -9,7 +9,7 @@ from typing import TypeAlias
 from kernlens.analysis.findings.finding import Finding
 from kernlens.analysis.findings.run_costs import RunCosts, Stakes, stake
 from kernlens.model.origins import Origin
-from kernlens.model.sites import Kernel
+from kernlens.model.sites import Kernel, Role
 from kernlens.units import amount, counted
 
 Places: TypeAlias = Iterable[tuple[Origin, float]]
@@ -31,7 +31,8 @@ def finding(
     places: Places | None = None,
 ) -> Finding:
     """Without `places`, a kernel's stake is shared out among its origins as its cost is."""
-    ids = tuple(kernel.id for kernel, _ in heapq.nlargest(_NAMED, stakes, key=itemgetter(1)))
+    first = heapq.nlargest(_NAMED, stakes, key=itemgetter(1))
+    ids = tuple(k.id for k, _ in first if k.role is not Role.OVERHEAD or k in costs.kernels)
     places = list(places_of(costs, stakes) if places is None else places)
     layers = _foremost((origin.layer, time) for origin, time in places)
     lines = _foremost((origin.line, time) for origin, time in places)

@@ -6,8 +6,9 @@ from functools import partial
 
 from kernlens.analysis.findings import remedies, steps, tensors, thresholds, wording
 from kernlens.analysis.findings.finding import Finding
-from kernlens.analysis.findings.run_costs import KernelGroup, Rule, RunCosts, stake
+from kernlens.analysis.findings.run_costs import KernelGroup, Rule, RunCosts, fastest_ms, stake
 from kernlens.analysis.findings.tensors import Advice, Copy
+from kernlens.model.conditions import LOADER
 from kernlens.model.costs import Cost
 from kernlens.model.origins import Origin
 from kernlens.model.sites import Kernel
@@ -39,22 +40,23 @@ _SLOW_CONVOLUTION = re.compile(r"aten::(_?slow_conv|thnn_conv|_nnpack_spatial_co
 
 def python_overhead(costs: RunCosts) -> Finding | None:
     """A device hides its host's time until it runs out of work, which is a finding of its own."""
-    if costs.drives_device or (costs.run.steps and costs.run.steps.cold):
+    if costs.drives_device or costs.is_cold or costs.run.conditions.recompilations:
         return None
     by_layer: dict[str | None, list[tuple[Origin, Kernel, Cost]]] = defaultdict(list)
     for origin, kernel, cost in costs.by_origin():
-        if _is_overhead(kernel, cost) and origin.layer_type != "DataLoader":
+        if _is_overhead(kernel, cost) and origin.layer_type != LOADER:
             by_layer[origin.layer].append((origin, kernel, cost))
     totals = {layer: sum(cost.total for *_, cost in found) for layer, found in by_layer.items()}
     layer = max((name for name in totals if name is not None), key=totals.__getitem__, default=None)
     everywhere = sum(totals.values())
+    share = thresholds.PYTHON_SHARE if costs.run.steps else thresholds.TRACED_PYTHON_SHARE
     if (
         layer is not None
         and costs.matters(totals[layer], thresholds.PYTHON_LAYER_SHARE)
         and 2 * totals[layer] > everywhere
     ):
         members, where = by_layer[layer], f" in {layer or 'the model itself'}"
-    elif costs.matters(everywhere, thresholds.PYTHON_SHARE):
+    elif costs.matters(everywhere, share):
         members, where = [member for found in by_layer.values() for member in found], ""
     else:
         return None
@@ -65,37 +67,39 @@ def python_overhead(costs: RunCosts) -> Finding | None:
         f"{what} too small to be worth a call take {wording.share(costs, stakes)}{where}, with "
         f"{wording.calls(costs, calls)}."
     )
-    if calls < thresholds.LOOP_CALLS and where:
+    in_python = sum(cost.total for _, kernel, cost in members if kernel.op == PYTHON)
+    few_ops = in_python > thresholds.PYTHON_MS_PER_OP * calls
+    if few_ops:
         evidence = f"Python takes {wording.share(costs, stakes)}{where}, outside any op."
-    cause, advice = _why_python(costs, members, calls, in_one_layer=bool(where))
+    cause, advice = _why_python(costs, members, few_ops, in_one_layer=bool(where))
     return wording.finding(costs, "python-overhead", stakes, evidence, cause, *advice, places)
 
 
 def _is_overhead(kernel: Kernel, cost: Cost) -> bool:
-    tiny = kernel.op != OUTSIDE and cost.total < thresholds.TINY_OP_MS * cost.count
+    tiny = kernel.op != OUTSIDE and 0 < fastest_ms(cost) < thresholds.TINY_OP_MS
     return tiny or kernel.op == PYTHON
 
 
 def _why_python(
-    costs: RunCosts, members: list[tuple[Origin, Kernel, Cost]], calls: float, in_one_layer: bool
+    costs: RunCosts, members: list[tuple[Origin, Kernel, Cost]], few_ops: bool, in_one_layer: bool
 ) -> tuple[str, Advice]:
     compiled = costs.groups(lambda group: _COMPILED.match(group.op))
     remedy = None if compiled else remedies.COMPILE
-    if in_one_layer and any(kernel.op in _TO_PYTHON for _, kernel, _ in members):
+    if (in_one_layer or few_ops) and any(kernel.op in _TO_PYTHON for _, kernel, _ in members):
         return (
             "Values are taken out of tensors, by .tolist(), .item() or .numpy(), and worked on "
             "outside PyTorch.",
             Advice("Keep them in tensors, and use ops on whole tensors."),
         )
-    if in_one_layer and calls >= thresholds.LOOP_CALLS:
+    if few_ops:
         return (
-            "A Python loop works on small parts of a tensor, one at a time.",
-            Advice("Replace the loop with ops on the whole tensor.", remedy),
+            "The Python code between the ops is slow, or it waits for something.",
+            Advice("Move that work out of the loop, or do it with ops on whole tensors."),
         )
     if in_one_layer:
         return (
-            "That layer's own Python code is slow, or it waits for something.",
-            Advice("Move that work out of the forward pass, or do it with tensor ops."),
+            "A Python loop works on small parts of a tensor, one at a time.",
+            Advice("Replace the loop with ops on the whole tensor.", remedy),
         )
     how = "find the graph breaks with TORCH_LOGS=graph_breaks" if compiled else "use torch.compile"
     return (

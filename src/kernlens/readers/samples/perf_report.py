@@ -24,7 +24,7 @@ from kernlens.readers.source import Source
 PERCENT = Metric("percent", "percent", Basis.SAMPLED)
 """For a table that doesn't say what its shares are of."""
 
-_TITLE = re.compile(r"Samples: (\d{1,15})([KMG]?) +of events? '(.{1,500}?)'")
+_TITLE = re.compile(r"Samples: (\d{1,15})([KMG]?) +of events? (?:'|&#x27;)(.{1,500}?)(?:'|&#x27;)")
 _EVENT_COUNT = re.compile(r"Event count \(approx\.\): (\d{1,20})")
 _LOST = re.compile(r"Total Lost Samples: ([1-9]\d{0,15})")
 _COLUMN = re.compile(

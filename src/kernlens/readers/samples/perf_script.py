@@ -134,6 +134,7 @@ class Script:
             is_long = len(block) >= FOLDED_FROM_BYTES
             if plain and is_long and (summed := folding.folded(block, self.are_alike)):
                 yield from self._split(block[: summed.start])
+                yield ""  # which ends the sample that is open
                 yield summed
                 self._number += summed.lines
                 block = block[summed.end :]

@@ -39,7 +39,7 @@ def blocks(summary: ProfileSummary) -> Iterator[Block]:
         yield Heading("oneDNN calls by shape")
         yield _shapes(summary, parts)
     if parts.outside and (parts.ops or set(parts.kinds) != {OTHER}):
-        yield Heading("Outside the known kernels")
+        yield Heading("Outside the known kernels" if parts.ops else "Functions by kind")
         yield _outside(summary, parts)
     yield Heading("All functions, by exclusive " + ("time" if _is_time(summary.metric) else "cost"))
     yield _functions(summary)
