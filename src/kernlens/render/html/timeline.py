@@ -14,7 +14,8 @@ from kernlens.render.stacks import MODEL
 _KINDS = {Role.DATA_MOVEMENT: "copies", Role.COMMUNICATION: "communication"}
 _STREAMS = 10
 _LONGEST_NAME = 160
-_Floats, _Integers = NDArray[np.float64], NDArray[np.int64]
+_Floats = NDArray[np.float64]
+_Integers = NDArray[np.int64]
 _Label = tuple[str, str, str | None]
 """A slice's kind, name and kernel id."""
 
