@@ -7,6 +7,8 @@ import re
 from collections import Counter
 from statistics import median
 
+import msgspec
+
 from kernlens.errors import KernlensError
 from kernlens.model.caveats import Caveat
 from kernlens.model.costs import EXEC_TIME
@@ -27,6 +29,16 @@ _CATEGORY = re.compile(rb'"cat"\s*:\s*"(?:Session|Node)"')
 _RUN = "model_run"
 _LOADING = ("model_loading_uri", "model_loading_array", "session_initialization")
 _ASYNCHRONOUS = re.compile(r"CUDA|ROC[Mm]|Tensor[Rr][Tt]|Dml|WebGpu|MIGraphX|CANN")
+
+
+class _Session(msgspec.Struct):
+    """In the details of a launch that `kernlens onnx` made: what `repro` needs."""
+
+    model: str
+    optimization: str
+    threads: int
+    version: str | None
+    interpreter: str
 
 
 def detect(head: bytes) -> bool:
@@ -73,6 +85,7 @@ def read(source: Source, request: Request) -> Profile:
         )
     if profile.format == FORMAT:
         profile.caveats += _note_providers(host, source.name)
+        _note_session(host, request, source.name)
     return profile
 
 
@@ -99,6 +112,18 @@ def _warmup_runs(request: Request, runs: int, name: str) -> int:
             "Record it again, or name that file itself to see the warm-up."
         )
     return skipped
+
+
+def _note_session(run: Run, request: Request, name: str) -> None:
+    if (given := (request.recorded or {}).get("details", {}).get("session")) is None:
+        return
+    try:
+        session = msgspec.convert(given, _Session)
+    except msgspec.ValidationError as error:
+        raise KernlensError(f"{name}: the session in its run.json is damaged: {error}.") from error
+    run.models = [(session.model, session.optimization)]
+    run.threads, run.version = session.threads, session.version
+    run.interpreter = session.interpreter
 
 
 def _note_overhead(run: Run, outside_ms: float, runs_ms: float) -> None:
