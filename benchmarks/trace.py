@@ -1,9 +1,12 @@
-"""Summarises large traces, against Python's json.load, which only parses them.
+"""Summarises large traces, against another kernlens, or else json.load, which only parses them.
 
-The traces repeat the fixtures' events, later and later. `bare` has ops without arguments: the
-most events in a file of its size, so the worst case for memory.
+`torch` and `ort` repeat the fixtures' events, later and later. `gpu` is a training job with
+modules, Python frames, kernels and backward ops to link. `bare` has ops without arguments: the most
+events in a file of its size, so the worst case for memory.
 
-    python benchmarks/trace.py [--megabytes 1000] [--rounds 3] [torch] [ort] [bare]
+    python benchmarks/trace.py [--megabytes 1000] [--peer PEER_PYTHON] [torch] [gpu] [ort] [bare]
+
+PEER_PYTHON is the command for a Python that has the other kernlens, such as the last release.
 """
 
 import argparse
@@ -14,10 +17,11 @@ import sys
 import tempfile
 from pathlib import Path
 
+import made_up_traces
 from harness import KERNLENS, race
 
 FIXTURES = Path(__file__).parents[1] / "tests" / "fixtures" / "traces"
-KINDS = ("torch", "ort", "bare")
+KINDS = ("torch", "gpu", "ort", "bare")
 
 
 def events_of(kind: str) -> list[dict]:
@@ -32,6 +36,8 @@ def events_of(kind: str) -> list[dict]:
 
 def write(path: Path, kind: str, size: int) -> int:
     """Write a trace of about `size` bytes, and return the number of its events."""
+    if kind == "gpu":
+        return made_up_traces.write(path, size)
     events = events_of(kind)
     first = min(event["ts"] for event in events)
     period = max(event["ts"] + event["dur"] for event in events) - first + 10
@@ -45,7 +51,7 @@ def write(path: Path, kind: str, size: int) -> int:
         file.write("[\n" if kind == "ort" else '{"schemaVersion": 1, "traceEvents": [\n')
         while file.tell() < size:
             lines = (f"{head}{rounds * period + ts:.3f}{tail}" for (head, tail), ts in parts)
-            file.write(",\n" * bool(rounds) + ",\n".join(lines))
+            file.write((",\n" if rounds else "") + ",\n".join(lines))
             rounds += 1
         file.write("\n]\n" if kind == "ort" else "\n]}\n")
     return rounds * len(events)
@@ -56,6 +62,7 @@ def main() -> None:
     parser.add_argument("kinds", nargs="*", metavar="KIND", help=", ".join(KINDS))
     parser.add_argument("--megabytes", type=int, default=1000)
     parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--peer", metavar="PEER_PYTHON")
     parser.add_argument("--no-peer", action="store_true", help="json.load needs up to 8 GB")
     options = parser.parse_args()
     peer = shlex.join([sys.executable, "-c", "import json, sys; json.load(open(sys.argv[1]))"])
@@ -66,6 +73,8 @@ def main() -> None:
             print(f"{kind}: {path.stat().st_size / 1e6:,.0f} MB, {count:,} events", flush=True)
             quoted = shlex.quote(str(path))
             commands = {} if options.no_peer else {"json.load": f"{peer} {quoted}"}
+            if options.peer:
+                commands = {"the other kernlens": f"{options.peer} -m kernlens summary {quoted}"}
             race(commands | {"kernlens summary": f"{KERNLENS} summary {quoted}"}, options.rounds)
 
 

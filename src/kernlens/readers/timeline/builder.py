@@ -77,7 +77,7 @@ class Timeline:
     """Columns of 32 bytes a span. Times are in microseconds.
 
     A link of 0 is none. A call shares its link with the device work that it launched. An op's is
-    made by `forward_link` or `backward_link`.
+    made by `autograd_link`.
     """
 
     def __init__(self, name: str) -> None:
@@ -117,10 +117,9 @@ class Timeline:
 SEQUENCE_BITS = 40
 
 
-def forward_link(sequence: int) -> int:
-    return sequence + 1
+def autograd_link(sequence: Any, forward_thread: Any) -> Any:
+    """Link ops by their sequence numbers: above 0 for a forward op, below it for a backward one.
 
-
-def backward_link(sequence: int, forward_thread: int) -> int:
-    """The thread is as autograd numbers it, which is not how the trace does."""
-    return -(forward_thread << SEQUENCE_BITS | sequence + 1)
+    A backward op names its forward thread as autograd numbers it, which is not how the trace does.
+    """
+    return np.where(forward_thread, -(forward_thread << SEQUENCE_BITS | sequence + 1), sequence + 1)

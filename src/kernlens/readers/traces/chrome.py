@@ -1,18 +1,19 @@
 """From the events of a Chrome trace to a timeline, and from its runs to a profile."""
 
+from array import array
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from itertools import compress
 from typing import Any, Protocol
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from kernlens.model.caveats import Caveat
 from kernlens.model.profile import Profile
 from kernlens.readers.logs.read import NoRecords
 from kernlens.readers.timeline.builder import Timeline
 from kernlens.readers.timeline.reduce import Reduced
-from kernlens.readers.traces.events import Event, EventStream
+from kernlens.readers.traces.events import Begin, Complete, End, Event, EventStream
 
 IGNORED = -1
 """In place of a label, for an event that repeats the time of others, or is no work."""
@@ -21,10 +22,8 @@ _END = -3
 
 
 class Labeller(Protocol):
-    def labels(self, events: Sequence[Event[Any]]) -> list[int]:
-        """Return the number of each event's label, IGNORED or UNKNOWN."""
-
-    def links(self, events: Sequence[Event[Any]]) -> list[int]: ...
+    def columns(self, events: Sequence[Event[Any]]) -> tuple[ArrayLike, ArrayLike, ArrayLike]:
+        """Return each event's label (or IGNORED, or UNKNOWN), its thread and its link."""
 
 
 def fill(timeline: Timeline, events: EventStream[Any], labeller: Labeller) -> None:
@@ -32,30 +31,21 @@ def fill(timeline: Timeline, events: EventStream[Any], labeller: Labeller) -> No
     names: defaultdict[str, int] = defaultdict(lambda: len(names), {"": 0})
     # Begin and end events wait here, with their name's number in place of a duration.
     edges = Timeline(timeline.name)
-    threads = timeline.threads
     for batch in events:
-        whole = [event for event in batch if event.ph == "X"]
-        if len(whole) < len(batch) and (halves := [e for e in batch if e.ph in ("B", "E")]):
-            labels = zip(halves, labeller.labels(halves), strict=True)
-            edges.extend(
-                [label if event.ph == "B" else _END for event, label in labels],
-                [threads[event.pid, event.tid] for event in halves],
-                [event.ts or 0.0 for event in halves],
-                [names[event.name] for event in halves],
-                labeller.links(halves),
-            )
-        numbers = labeller.labels(whole)
-        if min(numbers, default=0) < 0:
-            foreign.update(e.cat for e, n in zip(whole, numbers, strict=True) if n == UNKNOWN)
-            kept = [number >= 0 for number in numbers]
-            whole, numbers = list(compress(whole, kept)), list(compress(numbers, kept))
-        timeline.extend(
-            numbers,
-            [threads[event.pid, event.tid] for event in whole],
-            [event.ts or 0.0 for event in whole],
-            [event.dur for event in whole],
-            labeller.links(whole),
-        )
+        whole = [event for event in batch if type(event) is Complete]
+        if len(whole) < len(batch) and not {Begin, End}.isdisjoint(map(type, batch)):
+            halves = [event for event in batch if type(event) in (Begin, End)]
+            label, thread, link = labeller.columns(halves)
+            label = np.where([type(event) is End for event in halves], _END, label)
+            start, name = [e.ts for e in halves], [names[e.name] for e in halves]
+            edges.extend(label, thread, start, name, link)
+        label, thread, link = map(np.asarray, labeller.columns(whole))
+        start, duration = [event.ts for event in whole], [event.dur for event in whole]
+        columns: list[Any] = [label, thread, array("d", start), array("d", duration), link]
+        if not (kept := label >= 0).all():
+            foreign.update(whole[row].cat for row in np.flatnonzero(label == UNKNOWN))
+            columns = [np.asarray(column)[kept] for column in columns]
+        timeline.extend(*columns)
     if foreign:
         kinds = ", ".join(f"{cat!r:.40} ({count:,})" for cat, count in foreign.most_common(5))
         text = "left out events of unknown categories: {kinds}."

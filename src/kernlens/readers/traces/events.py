@@ -5,7 +5,9 @@ neither PyTorch nor ONNX Runtime escapes the names that it writes: their files n
 """
 
 import codecs
+import functools
 import json
+import operator
 import re
 from collections.abc import Iterator
 from itertools import chain
@@ -28,6 +30,8 @@ EVENT_START = rb'\{\s*"(?:ph|cat|name|pid|tid|ts|dur|args|id|bp|s)"\s*:'
 _BATCH_BYTES = 1 << 18
 _MOST_AROUND = 1 << 22
 _LATEST = 1e20
+_UNTIMED_PHASES = "iICbneSTpFstfPNODMVvRc=()"
+_TIMED = re.compile(r'\{.*"ph"\s*:\s*"[XBE]".*\}', re.DOTALL)
 _OPENING = re.compile(rb"\A" + PREAMBLE + rb'\[(?=\s*\S)|"traceEvents"\s*:\s*\[')
 _EXCERPT = re.compile(PREAMBLE + rb"(?=%b)" % EVENT_START)
 _NEXT_EVENT = re.compile(rb"\}\s*,\s*(?=%b)" % EVENT_START)
@@ -40,17 +44,41 @@ _NOT_A_NUMBER = re.compile(r"(?<=[:,\[ ])-?(?:nan|inf|NaN|Infinity)(?=\s*[,}\]])
 _LENIENT = json.JSONDecoder(strict=False)
 
 
-class Event(msgspec.Struct, Generic[Args], gc=False):
+_Time = Annotated[float, msgspec.Meta(gt=-_LATEST, lt=_LATEST)]
+
+
+class Event(msgspec.Struct, Generic[Args], gc=False, kw_only=True, tag_field="ph"):
     """Times are in microseconds."""
 
-    ph: str
+    ts: _Time
     cat: str | None = None
     name: str = ""
     pid: int | str | None = None
     tid: int | str | None = None
-    ts: Annotated[float, msgspec.Meta(gt=-_LATEST, lt=_LATEST)] | None = None
-    dur: Annotated[float, msgspec.Meta(gt=-_LATEST, lt=_LATEST)] = -1.0
     args: Args | None = None
+
+
+class Complete(Event[Args], kw_only=True, tag="X"):
+    dur: Annotated[float, msgspec.Meta(ge=0, lt=_LATEST)]
+
+
+class Begin(Event[Args], tag="B"):
+    pass
+
+
+class End(Event[Args], tag="E"):
+    pass
+
+
+@functools.cache
+def _any_event(args: type) -> Any:
+    """Events of the other phases take no time, so none of their fields is built."""
+    untimed = [
+        msgspec.defstruct("Untimed", [], tag_field="ph", tag=phase, gc=False)
+        for phase in _UNTIMED_PHASES
+    ]
+    timed = [kind[args] for kind in (Complete, Begin, End)]  # type: ignore[index]
+    return functools.reduce(operator.or_, timed + untimed)
 
 
 def field_value(raw: bytes) -> Any:
@@ -74,8 +102,8 @@ class EventStream(Generic[Args]):
         self.is_excerpt = b'"traceEvents"' not in source.head and bool(_EXCERPT.match(source.head))
         """The events were cut out of their list."""
         self._head = source.head
-        event = Event[args]  # type: ignore[valid-type]
-        self._many = msgspec.json.Decoder(list[event], strict=False)
+        event = _any_event(args)
+        self._many = msgspec.json.Decoder(list[event], strict=False)  # type: ignore[valid-type]
         self._one = msgspec.json.Decoder(event, strict=False)
         self._chunks = (
             chunk[start : start + _BATCH_BYTES]
@@ -89,7 +117,8 @@ class EventStream(Generic[Args]):
     def cut_short(self) -> bool:
         return not self._closed
 
-    def __iter__(self) -> Iterator[list[Event[Args]]]:
+    def __iter__(self) -> Iterator[list[Any]]:
+        """Yield batches of Complete, Begin and End events, with others among them."""
         try:
             for batch in self._batches():
                 self.count += len(batch)
@@ -97,7 +126,7 @@ class EventStream(Generic[Args]):
         except RecursionError:
             raise self._too_deep() from None
 
-    def _batches(self) -> Iterator[list[Event[Args]]]:
+    def _batches(self) -> Iterator[list[Any]]:
         pending, more = self._skip_header(), True
         while more and not self._closed:
             # Doubling keeps the retries linear when one event is larger than a batch.
@@ -105,7 +134,7 @@ class EventStream(Generic[Args]):
             pending, more = pending + fresh, bool(fresh)
             run = self._decode_run(pending) if more else None
             batch, used = run or self._walk(pending, more)
-            self._line += pending.count(b"\n", 0, used)
+            self._line += _lines_in(pending, used)
             pending = pending[used:]
             if len(pending) > limits.LINE_BYTES and not self._closed:
                 raise self._too_long(f"the event at line {self._line}")
@@ -154,25 +183,24 @@ class EventStream(Generic[Args]):
             self.losses.add(self.name, self._line - 1, "an event without its start")
         return text[opening.end() :]
 
-    def _decode_run(self, text: bytes) -> tuple[list[Event[Args]], int] | None:
+    def _decode_run(self, text: bytes) -> tuple[list[Any], int] | None:
         """Decode up to what looks like the last event's start. A wrong guess can't be JSON."""
-        near_end = max(len(text) - (1 << 12), 0)
+        near_end = max(len(text) - (1 << 11), 0)
         cuts = list(_NEXT_EVENT.finditer(text, near_end)) or list(_NEXT_EVENT.finditer(text))
         if not cuts:
             return None
         try:
-            batch = self._many.decode(b"[%b]" % text[: cuts[-1].start() + 1])
+            batch = self._many.decode(
+                b"".join((b"[", memoryview(text)[: cuts[-1].start() + 1], b"]"))
+            )
         except (ValueError, msgspec.DecodeError):
             return None
-        untimed = (
-            event for event in batch if event.ts is None or (event.dur < 0 and event.ph == "X")
-        )
-        return None if any(map(_lacks_time, untimed)) else (batch, cuts[-1].end())
+        return batch, cuts[-1].end()
 
-    def _walk(self, data: bytes, more: bool) -> tuple[list[Event[Args]], int]:
+    def _walk(self, data: bytes, more: bool) -> tuple[list[Any], int]:
         """Take events one by one; return them and the bytes used."""
         text, _ = codecs.utf_8_decode(data, "surrogateescape", not more)
-        batch: list[Event[Args]] = []
+        batch: list[Any] = []
         position = counted = 0
         line = self._line
         while (position := _after_gap(text, position)) < len(text):
@@ -182,9 +210,10 @@ class EventStream(Generic[Args]):
             if (end := _event_end(text, position, more)) is None:
                 break
             event = self._decode_one(text[position:end])
-            if event is None or _lacks_time(event):
+            if event is None:
                 line, counted = line + text.count("\n", counted, position), position
-                reason = "not a trace event" if event is None else "no valid time"
+                timed = _TIMED.fullmatch(text, position, end)
+                reason = "no valid time" if timed else "not a trace event"
                 self.losses.add(self.name, line, reason)
             else:
                 batch.append(event)
@@ -216,10 +245,11 @@ class EventStream(Generic[Args]):
         )
 
 
-def _lacks_time(event: Event[Any]) -> bool:
-    if event.ph == "X":
-        return event.dur < 0 or event.ts is None
-    return event.ts is None and event.ph in ("B", "E")
+def _lines_in(text: bytes, end: int) -> int:
+    """This is several times as fast as `bytes.count`, which would take a tenth of all the time."""
+    import numpy as np
+
+    return int(np.count_nonzero(np.frombuffer(text, np.uint8, end) == ord("\n")))
 
 
 def _after_gap(text: str, position: int) -> int:

@@ -38,36 +38,33 @@ class Labeller:
         self._nodes = 0
         self._latest: dict[str, int] = {}
 
-    def labels(self, events: Sequence[Event[Arguments]]) -> list[int]:
-        numbers = []
-        for event in events:
-            args = event.args or _NO_ARGUMENTS
-            category = event.cat
-            if category == "Api" and args.shapes is not None:
-                category = "WebGPU"
-            if category in ("Kernel", "WebGPU"):  # their process and thread are all -1
-                event.pid, event.tid = "0", str(args.stream or 0)
-            given, returned = bytes(args.input_type_shape), bytes(args.output_type_shape)
-            names = (event.name, args.op_name, args.provider, args.parent_name)
-            numbers.append(self._known[category, names, given, returned])
-        return numbers
-
-    def links(self, events: Sequence[Event[Arguments]]) -> list[int]:
+    def columns(self, events: Sequence[Event[Arguments]]) -> tuple[Any, Any, Any]:
         """A CUDA kernel names its node, and stands after that node's event in the file."""
-        links = []
+        labels, threads, links = [], [], []
+        known, places, latest = self._known, self._timeline.threads, self._latest
         for event in events:
-            if event.cat == "Node":
-                self._nodes = self._latest[event.name] = self._nodes + 1
-                links.append(self._nodes)
+            args, category, place = event.args or _NO_ARGUMENTS, event.cat, (event.pid, event.tid)
+            if category == "Node":
+                self._nodes = latest[event.name] = link = self._nodes + 1
             else:
-                links.append(self._latest.get((event.args or _NO_ARGUMENTS).parent_name, 0))
-        return links
+                link = latest.get(args.parent_name, 0)
+                if category == "Api" and args.shapes is not None:
+                    category = "WebGPU"
+                if category in ("Kernel", "WebGPU"):  # their process and thread are all -1
+                    place = ("0", str(args.stream or 0))
+            sides = b"\0".join((args.input_type_shape, args.output_type_shape))
+            labels.append(
+                known[category, event.name, args.op_name, args.provider, args.parent_name, sides]
+            )
+            threads.append(places[place])
+            links.append(link)
+        return labels, threads, links
 
     def _number(self, key: tuple[Any, ...]) -> int:
-        category, (name, op, provider, parent), *sides = key
+        category, name, op, provider, parent, sides = key
         # Older versions put an empty fence event on each side of a node.
         if category == "Node" and not name.endswith(("_fence_before", "_fence_after")):
-            kernel = node_kernel(name, op, provider, *map(field_value, sides))
+            kernel = node_kernel(name, op, provider, *map(field_value, sides.split(b"\0")))
             label = Label(kernel.op, kernel, _NODE, Origin(kernel.node or None, kernel.op))
         elif category == "Kernel":
             label = _device_label(name, op, parent.removesuffix("_kernel_time"))

@@ -1,9 +1,11 @@
 """What an event in a PyTorch trace stands for: an op with its shapes, a GPU kernel or a frame."""
 
 import re
+from array import array
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 from msgspec import Raw, Struct, field
 
 from kernlens.readers.timeline.builder import (
@@ -12,8 +14,7 @@ from kernlens.readers.timeline.builder import (
     Memo,
     Timeline,
     Trait,
-    backward_link,
-    forward_link,
+    autograd_link,
 )
 from kernlens.readers.timeline.kernel_names import call_label, device_label
 from kernlens.readers.traces import torch_frames
@@ -26,12 +27,13 @@ STEP = "ProfilerStep"
 
 # The capitalised categories are those of PyTorch 1.12 and older.
 _OPERATORS = {"cpu_op", "Operator"}
-_KERNELS = {"kernel", "Kernel"}
 _COPIES = {"gpu_memcpy", "gpu_memset", "Memcpy", "Memset"}
+_ON_DEVICE = {"kernel", "Kernel", *_COPIES}
 _DEVICE_CALLS = re.compile(r"Runtime|\w+_(runtime|driver)")
 _NO_WORK = {"Trace", "overhead", "gpu_user_annotation", "cuda_sync", "cuda_event", "xpu_sync"}
 _NO_WORK |= {"cpu_instant_event"}
 _ABSENT: Any = b""
+_THREAD_BITS = 32
 
 
 class Arguments(Struct, gc=False):
@@ -40,16 +42,17 @@ class Arguments(Struct, gc=False):
     types: Raw = field(default=_ABSENT, name="Input type")
     strides: Raw = field(default=_ABSENT, name="Input Strides")
     values: Raw = field(default=_ABSENT, name="Concrete Inputs")
-    stack: Any = field(default=None, name="Call stack")
-    modules: Any = field(default=None, name="Module Hierarchy")
-    sequence: Any = field(default=None, name="Sequence number")
-    forward_thread: Any = field(default=None, name="Fwd thread id")
-    correlation: Any = None
+    stack: Raw = field(default=_ABSENT, name="Call stack")
+    modules: Raw = field(default=_ABSENT, name="Module Hierarchy")
     grid: Raw = _ABSENT
     block: Raw = _ABSENT
     group: Raw = field(default=_ABSENT, name="Process Group Ranks")
+    correlation: float | None = None
+    sequence: float | None = field(default=None, name="Sequence number")
+    forward_thread: float | None = field(default=None, name="Fwd thread id")
 
 
+_NO_ARGUMENTS = Arguments()
 _Key = tuple[Any, ...]
 
 
@@ -57,91 +60,84 @@ class Labeller:
     def __init__(self, timeline: Timeline, *, name_frames: bool) -> None:
         self._timeline = timeline
         self._name_frames = name_frames
-        self._known: Memo[_Key] = Memo(self._number)
+        self._known: Memo[_Key] = Memo(self._label_and_thread)
         self._ops: Memo[_Key] = Memo(self._op)
-        self._last: _Key = ()
+        self._values = b""
 
-    def labels(self, events: Sequence[Event[Arguments]]) -> list[int]:
-        # This runs for every event, so it builds no more of a key than the event has.
-        known = self._known
-        return [
+    def columns(self, events: Sequence[Event[Arguments]]) -> tuple[Any, Any, Any]:
+        # This runs for every event: it makes one call and one lookup. JSON holds no zero byte.
+        known, join = self._known, b"\0".join
+        args = [event.args or _NO_ARGUMENTS for event in events]
+        codes = [
             known[
-                (e.cat or _implied_category(e), e.name)
-                if (a := e.args) is None
-                else (
-                    e.cat or _implied_category(e),
-                    e.name,
-                    bytes(a.dims or a.old_dims),
-                    bytes(a.types),
-                    bytes(a.strides),
-                    bytes(a.values),
-                    str(a.stack) if a.stack else "",
-                    str(a.modules) if a.modules else "",
-                )
-                if a.dims or a.old_dims or a.types or a.values or a.stack or a.modules
-                else (e.cat, e.name, bytes(a.grid), bytes(a.block), bytes(a.group))
-                if a.grid or a.group
-                else (e.cat or _implied_category(e), e.name)
+                e.cat,
+                e.name,
+                e.pid,
+                e.tid,
+                None
+                if e.cat == "python_function"
+                else join((a.grid, a.block, a.group))
+                if e.cat in _ON_DEVICE
+                else join((a.dims or a.old_dims, a.types, a.strides, a.values, a.stack, a.modules)),
             ]
-            for e in events
+            for e, a in zip(events, args, strict=True)
         ]
+        label, thread = np.divmod(np.asarray(array("q", codes)), 1 << _THREAD_BITS)
+        return label, thread, _links(args)
 
-    def links(self, events: Sequence[Event[Arguments]]) -> list[int]:
-        return [
-            0 if (a := e.args) is None or a.correlation is a.sequence is None else _link(a)
-            for e in events
-        ]
+    def _label_and_thread(self, key: _Key) -> int:
+        category, name, process, thread, joined = key
+        if not category and (process == "CPU functions" or "::" in name):
+            category = "cpu_op"  # the autograd profiler's own export has no categories
+        number = self._number(category or "", name, (joined or b"").split(b"\0"))
+        return number << _THREAD_BITS | self._timeline.threads[process, thread]
 
-    def _number(self, key: _Key) -> int:
-        category, name, *rest = key
+    def _number(self, category: str, name: str, raw: list[bytes]) -> int:
         if name.startswith(f"{STEP}#") and category in (*_OPERATORS, "user_annotation"):
             label = Label(STEP)
         elif category in _OPERATORS:
-            return self._op_number(name, *(rest if len(rest) == 6 else [b""] * 6))
+            return self._op_number(name, *raw)
         elif category == "python_function":
             label = torch_frames.python_label(name, keep_name=self._name_frames)
         elif category == "user_annotation":
             label = torch_frames.range_label(name, keep_name=self._name_frames)
-        elif category in _KERNELS or category in _COPIES:
-            grid, block, group = rest if len(rest) == 3 else [b""] * 3
-            sizes, ranks = (_listed(grid), _listed(block)), group.decode(errors="replace")
-            label = device_label(name, *sizes, copy=category in _COPIES, group=ranks)
-        elif _DEVICE_CALLS.fullmatch(category or ""):
+        elif category in _ON_DEVICE:
+            grid, block, group = _listed(raw[0]), _listed(raw[1]), raw[2].decode(errors="replace")
+            label = device_label(name, grid, block, copy=category in _COPIES, group=group)
+        elif _DEVICE_CALLS.fullmatch(category):
             label = call_label(name)
         else:
             return IGNORED if category in _NO_WORK else UNKNOWN
         return self._timeline.number(label)
 
-    def _op_number(self, name: str, *given: Any) -> int:
+    def _op_number(self, name: str, *raw: bytes) -> int:
         """An optimiser's step size changes at every call, and must not cost a new kernel."""
-        dims, types, strides, values, stack, modules = given
-        counts = scalars_matter(name) or "attention" in name
-        self._last = (dims, types, strides, values)
-        origin = torch_frames.origin_of(stack or "", modules or "")
-        return self._ops[name, origin, dims, types, strides, values if counts else b""]
+        dims, types, strides, self._values, stack, modules = raw
+        counts = scalars_matter(name) or "attention" in name or "attn" in name
+        origin = torch_frames.origin_of(*(str(field_value(t) or "") for t in (stack, modules)))
+        return self._ops[name, origin, dims, types, strides, self._values if counts else b""]
 
     def _op(self, key: _Key) -> int:
         name, origin = key[:2]
-        dims, types, strides, values = map(_listed, self._last)
-        kernel = op_kernel(name, dims, types, strides, values)
+        kernel = op_kernel(name, *map(_listed, (*key[2:5], self._values)))
         traits = Trait.OP | torch_frames.traits_of_op(name)
         return self._timeline.number(Label(name, kernel, traits, origin, device_work(kernel)))
 
 
-def _link(args: Arguments) -> int:
-    if type(args.correlation) is int:
-        return args.correlation & (1 << 62) - 1
-    sequence, thread = args.sequence, args.forward_thread
-    if type(sequence) is not int or not 0 <= sequence < (1 << SEQUENCE_BITS) - 1:
-        return 0
-    if thread and type(thread) is int and 0 < thread < 1 << 20:
-        return backward_link(sequence, thread)
-    return forward_link(sequence)
+def _links(args: Sequence[Arguments]) -> Any:
+    link = _whole([given.correlation for given in args], 0, 1 << 53)
+    sequence = _whole([given.sequence for given in args], -1, (1 << SEQUENCE_BITS) - 1)
+    if (sequence >= 0).any():
+        thread = _whole([given.forward_thread for given in args], 0, 1 << 20)
+        link = np.where(sequence >= 0, autograd_link(sequence, thread), link)
+    return link
 
 
-def _implied_category(event: Event[Arguments]) -> str:
-    """The autograd profiler's own export has no categories."""
-    return "cpu_op" if event.pid == "CPU functions" or "::" in event.name else ""
+def _whole(numbers: list[float | None], absent: int, limit: int) -> Any:
+    if numbers.count(None) == len(numbers):
+        return np.full(len(numbers), absent)
+    given = np.asarray(array("d", [absent if number is None else number for number in numbers]))
+    return np.where((given >= 0) & (given < limit), given, absent).astype(np.int64)
 
 
 def _listed(raw: bytes) -> list[Any]:
