@@ -13,7 +13,7 @@ from kernlens.model.profile import Profile
 from kernlens.readers.logs.read import NoRecords
 from kernlens.readers.timeline.builder import Timeline
 from kernlens.readers.timeline.reduce import Reduced
-from kernlens.readers.traces.events import Begin, Complete, End, Event, EventStream
+from kernlens.readers.traces.events import Begin, Complete, End, Event, EventStream, Scanned
 
 IGNORED = -1
 """In place of a label, for an event that repeats the time of others, or is no work."""
@@ -25,6 +25,9 @@ class Labeller(Protocol):
     def columns(self, events: Sequence[Event[Any]]) -> tuple[ArrayLike, ArrayLike, ArrayLike]:
         """Return each event's label (or IGNORED, or UNKNOWN), its thread and its link."""
 
+    def links(self, numbers: Any) -> ArrayLike:
+        """Return the links of scanned events, from the columns of their `numbers`."""
+
 
 def fill(timeline: Timeline, events: EventStream[Any], labeller: Labeller) -> None:
     foreign: Counter[str | None] = Counter()
@@ -32,18 +35,22 @@ def fill(timeline: Timeline, events: EventStream[Any], labeller: Labeller) -> No
     # Begin and end events wait here, with their name's number in place of a duration.
     edges = Timeline(timeline.name)
     for batch in events:
-        whole = [event for event in batch if type(event) is Complete]
-        if len(whole) < len(batch) and not {Begin, End}.isdisjoint(map(type, batch)):
-            halves = [event for event in batch if type(event) in (Begin, End)]
-            label, thread, link = labeller.columns(halves)
-            label = np.where([type(event) is End for event in halves], _END, label)
-            start, name = [e.ts for e in halves], [names[e.name] for e in halves]
-            edges.extend(label, thread, start, name, link)
-        label, thread, link = map(np.asarray, labeller.columns(whole))
-        start, duration = [event.ts for event in whole], [event.dur for event in whole]
-        columns: list[Any] = [label, thread, array("d", start), array("d", duration), link]
+        if isinstance(batch, Scanned):
+            whole = batch.kinds
+            kind, start, duration, *numbers = np.frombuffer(batch.table).reshape(-1, batch.width).T
+            kind = kind.astype(np.intp)
+            label, thread = (np.asarray(column)[kind] for column in labeller.columns(whole)[:2])
+            link = labeller.links(numbers)
+        else:
+            whole = [event for event in batch if type(event) is Complete]
+            if len(whole) < len(batch) and not {Begin, End}.isdisjoint(map(type, batch)):
+                _add_edges(edges, batch, labeller, names)
+            kind = np.arange(len(whole))
+            label, thread, link = map(np.asarray, labeller.columns(whole))
+            start, duration = array("d", [e.ts for e in whole]), array("d", [e.dur for e in whole])
+        columns: list[Any] = [label, thread, start, duration, link]
         if not (kept := label >= 0).all():
-            foreign.update(whole[row].cat for row in np.flatnonzero(label == UNKNOWN))
+            foreign.update(whole[place].cat for place in kind[label == UNKNOWN])
             columns = [np.asarray(column)[kept] for column in columns]
         timeline.extend(*columns)
     if foreign:
@@ -53,6 +60,15 @@ def fill(timeline: Timeline, events: EventStream[Any], labeller: Labeller) -> No
     if unpaired := _pair(edges, timeline):
         text = "left out {unpaired:,} of its begin and end events, which lack their other half."
         events.caveats.append(Caveat.of("unpaired-events", timeline.name, text, unpaired=unpaired))
+
+
+def _add_edges(
+    edges: Timeline, batch: list[Any], labeller: Labeller, names: defaultdict[str, int]
+) -> None:
+    halves = [event for event in batch if type(event) in (Begin, End)]
+    label, thread, link = labeller.columns(halves)
+    label = np.where([type(event) is End for event in halves], _END, label)
+    edges.extend(label, thread, [e.ts for e in halves], [names[e.name] for e in halves], link)
 
 
 def _pair(edges: Timeline, timeline: Timeline) -> int:

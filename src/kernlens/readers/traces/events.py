@@ -9,9 +9,9 @@ import functools
 import json
 import operator
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from itertools import chain
-from typing import Annotated, Any, Generic, TypeVar
+from typing import Annotated, Any, Generic, NamedTuple, TypeVar
 
 import msgspec
 
@@ -28,6 +28,7 @@ PREAMBLE = rb'\s*+(?:(?!\{\s*"|\[\s*[{\]]|[^\n]*_verbose,)[^\n]++\s*+){0,20}+'
 EVENT_START = rb'\{\s*"(?:ph|cat|name|pid|tid|ts|dur|args|id|bp|s)"\s*:'
 
 _BATCH_BYTES = 1 << 18
+_SCANNED_BATCHES = 8
 _MOST_AROUND = 1 << 22
 _LATEST = 1e20
 _UNTIMED_PHASES = "iICbneSTpFstfPNODMVvRc=()"
@@ -90,9 +91,22 @@ def field_value(raw: bytes) -> Any:
         return None
 
 
+class Scanned(NamedTuple):
+    """Many complete events, of which only the first of each kind was decoded."""
+
+    kinds: list[Any]
+    table: bytes
+    """Doubles: for each event its place in `kinds`, `ts`, `dur`, and its `numbers` or NaN."""
+    width: int
+
+
 class EventStream(Generic[Args]):
-    def __init__(self, source: Source, args: type[Args]) -> None:
-        """`args` is a Struct of the arguments to keep; the others are skipped unbuilt."""
+    def __init__(self, source: Source, args: type[Args], numbers: Sequence[str] = ()) -> None:
+        """`args` is a Struct of the arguments to keep; the others are skipped unbuilt.
+
+        `numbers` are those of its fields that change from call to call. With them, the compiled
+        scanner is used where there is one.
+        """
         self.name = source.name
         self.losses = Losses()
         self.caveats: list[Caveat] = []
@@ -105,10 +119,13 @@ class EventStream(Generic[Args]):
         event = _any_event(args)
         self._many = msgspec.json.Decoder(list[event], strict=False)  # type: ignore[valid-type]
         self._one = msgspec.json.Decoder(event, strict=False)
+        self._scan = _compiled_scan(args, numbers) if numbers else None
+        self._width = 3 + len(numbers)
+        size = _BATCH_BYTES * (_SCANNED_BATCHES if self._scan else 1)
         self._chunks = (
-            chunk[start : start + _BATCH_BYTES]
-            for chunk in source.chunks()
-            for start in range(0, len(chunk), _BATCH_BYTES)
+            chunk[start : start + size]
+            for chunk in source.chunks(size)
+            for start in range(0, len(chunk), size)
         )
         self._line = 1
         self._closed = False
@@ -117,24 +134,28 @@ class EventStream(Generic[Args]):
     def cut_short(self) -> bool:
         return not self._closed
 
-    def __iter__(self) -> Iterator[list[Any]]:
+    def __iter__(self) -> Iterator[list[Any] | Scanned]:
         """Yield batches of Complete, Begin and End events, with others among them."""
         try:
-            for batch in self._batches():
-                self.count += len(batch)
-                yield batch
+            yield from self._batches()
         except RecursionError:
             raise self._too_deep() from None
 
-    def _batches(self) -> Iterator[list[Any]]:
+    def _batches(self) -> Iterator[list[Any] | Scanned]:
         pending, more = self._skip_header(), True
         while more and not self._closed:
             # Doubling keeps the retries linear when one event is larger than a batch.
             fresh = self._read(max(len(pending), 1))
             pending, more = pending + fresh, bool(fresh)
+            if scanned := self._scanned(pending):
+                yield scanned[0]
+                pending = pending[scanned[1] :]
+                if more and len(pending) < _BATCH_BYTES:  # most likely it ends inside an event
+                    continue
             run = self._decode_run(pending) if more else None
             batch, used = run or self._walk(pending, more)
             self._line += _lines_in(pending, used)
+            self.count += len(batch)
             pending = pending[used:]
             if len(pending) > limits.LINE_BYTES and not self._closed:
                 raise self._too_long(f"the event at line {self._line}")
@@ -182,6 +203,18 @@ class EventStream(Generic[Args]):
         if self.is_excerpt and re.search(rb'"(?:ts|dur|args)"\s*:', self.around):
             self.losses.add(self.name, self._line - 1, "an event without its start")
         return text[opening.end() :]
+
+    def _scanned(self, text: bytes) -> tuple[Scanned, int] | None:
+        if self._scan is None:
+            return None
+        used, count, kinds, table = self._scan(text)
+        try:
+            scanned = Scanned(self._many.decode(kinds), table, self._width)
+        except (ValueError, msgspec.DecodeError):
+            return None
+        self._line += _lines_in(text, used)
+        self.count += count
+        return (scanned, used) if used else None
 
     def _decode_run(self, text: bytes) -> tuple[list[Any], int] | None:
         """Decode up to what looks like the last event's start. A wrong guess can't be JSON."""
@@ -243,6 +276,18 @@ class EventStream(Generic[Args]):
             f"{self.name}: {what} is longer than {limits.LINE_BYTES >> 20} MiB, which no "
             "profiler writes. Is it the right file?"
         )
+
+
+def _compiled_scan(
+    args: type, numbers: Sequence[str]
+) -> Callable[[bytes], tuple[int, int, bytes, bytes]] | None:
+    try:
+        from kernlens.readers.traces._scanner import scan
+    except ImportError:
+        return None
+    keys = {field.name: field.encode_name.encode() for field in msgspec.structs.fields(args)}
+    varying = tuple(keys.pop(name) for name in numbers)
+    return lambda text: scan(text, tuple(keys.values()), varying, _UNTIMED_PHASES)
 
 
 def _lines_in(text: bytes, end: int) -> int:

@@ -60,6 +60,9 @@ class Labeller:
             links.append(link)
         return labels, threads, links
 
+    def links(self, numbers: Any) -> Any:
+        raise NotImplementedError("Its links follow the order of events, so it is never scanned.")
+
     def _number(self, key: tuple[Any, ...]) -> int:
         category, name, op, provider, parent, sides = key
         # Older versions put an empty fence event on each side of a node.

@@ -3,6 +3,7 @@
 import re
 from array import array
 from collections.abc import Sequence
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -52,6 +53,7 @@ class Arguments(Struct, gc=False):
     forward_thread: float | None = field(default=None, name="Fwd thread id")
 
 
+NUMBERS = ("correlation", "sequence", "forward_thread")
 _NO_ARGUMENTS = Arguments()
 _Key = tuple[Any, ...]
 
@@ -83,7 +85,13 @@ class Labeller:
             for e, a in zip(events, args, strict=True)
         ]
         label, thread = np.divmod(np.asarray(array("q", codes)), 1 << _THREAD_BITS)
-        return label, thread, _links(args)
+        return label, thread, self.links([_floats([*map(attrgetter(n), args)]) for n in NUMBERS])
+
+    def links(self, numbers: Any) -> Any:
+        correlation, sequence, thread = numbers
+        sequence = _whole(sequence, -1, (1 << SEQUENCE_BITS) - 1)
+        of_op = autograd_link(sequence, _whole(thread, 0, 1 << 20))
+        return np.where(sequence >= 0, of_op, _whole(correlation, 0, 1 << 53))
 
     def _label_and_thread(self, key: _Key) -> int:
         category, name, process, thread, joined = key
@@ -124,19 +132,13 @@ class Labeller:
         return self._timeline.number(Label(name, kernel, traits, origin, device_work(kernel)))
 
 
-def _links(args: Sequence[Arguments]) -> Any:
-    link = _whole([given.correlation for given in args], 0, 1 << 53)
-    sequence = _whole([given.sequence for given in args], -1, (1 << SEQUENCE_BITS) - 1)
-    if (sequence >= 0).any():
-        thread = _whole([given.forward_thread for given in args], 0, 1 << 20)
-        link = np.where(sequence >= 0, autograd_link(sequence, thread), link)
-    return link
-
-
-def _whole(numbers: list[float | None], absent: int, limit: int) -> Any:
+def _floats(numbers: list[float | None]) -> Any:
     if numbers.count(None) == len(numbers):
-        return np.full(len(numbers), absent)
-    given = np.asarray(array("d", [absent if number is None else number for number in numbers]))
+        return np.full(len(numbers), np.nan)
+    return np.asarray(array("d", [np.nan if number is None else number for number in numbers]))
+
+
+def _whole(given: Any, absent: int, limit: int) -> Any:
     return np.where((given >= 0) & (given < limit), given, absent).astype(np.int64)
 
 

@@ -31,10 +31,10 @@ def read(source: Source, request: Request) -> Profile:
     from kernlens.readers.timeline.nesting import Spans
     from kernlens.readers.timeline.reduce import reduce
     from kernlens.readers.traces import chrome, torch_conditions
-    from kernlens.readers.traces.torch_ops import Arguments, Labeller
+    from kernlens.readers.traces.torch_ops import NUMBERS, Arguments, Labeller
     from kernlens.readers.traces.torch_setup import setup_of
 
-    events, timeline = EventStream(source, Arguments), Timeline(source.name)
+    events, timeline = EventStream(source, Arguments, NUMBERS), Timeline(source.name)
     chrome.fill(timeline, events, Labeller(timeline, name_frames=Detail.STACKS in request.detail))
     spans, setup = Spans(timeline), setup_of(events)
     waited = torch_conditions.take_out_fork_waits(spans)
