@@ -84,8 +84,12 @@ def read(source: Source, request: Request) -> Profile:
             )
         )
     if profile.format == FORMAT:
+<<<<<<< ours
         profile.caveats += _note_providers(host, source.name)
         _note_session(host, request, source.name)
+=======
+        profile.caveats += note_providers(host, source.name)
+>>>>>>> theirs
     return profile
 
 
@@ -133,7 +137,7 @@ def _note_overhead(run: Run, outside_ms: float, runs_ms: float) -> None:
         run.facts["outside the ops"] = f"{outside_ms:,.3f} ms, {share:.1%} of the runs"
 
 
-def _note_providers(run: Run, name: str) -> list[Caveat]:
+def note_providers(run: Run, name: str) -> list[Caveat]:
     calls: Counter[str] = Counter()
     for site, cost in run.costs[EXEC_TIME].items():
         if isinstance(site, Kernel) and site.impl:
