@@ -84,12 +84,8 @@ def read(source: Source, request: Request) -> Profile:
             )
         )
     if profile.format == FORMAT:
-<<<<<<< ours
-        profile.caveats += _note_providers(host, source.name)
-        _note_session(host, request, source.name)
-=======
         profile.caveats += note_providers(host, source.name)
->>>>>>> theirs
+        _note_session(host, request, source.name)
     return profile
 
 
