@@ -17,10 +17,13 @@ _TABLE = {
     "cachegrind": ("valgrind", "CACHEGRIND"),
     "callgrind": ("valgrind", "CALLGRIND"),
 }
+_SAMPLERS = ("perf", "gprofng", "sampler")
 COLLECTOR_NAMES = tuple(_TABLE)
 
 
 def collector(name: str) -> "Collector":
     module, attribute = _TABLE[name]
     found: Collector = getattr(importlib.import_module(f"{__name__}.{module}"), attribute)
+    if name in _SAMPLERS:
+        found = importlib.import_module(f"{__name__}.probing").InSteps(found)
     return found

@@ -39,6 +39,8 @@ class Job:
     show: bool = True
     timeout: float | None = None
     started: Callable[[Group], object] | None = None
+    enough: Callable[[], bool] = field(default=lambda: False)
+    """Once it is true, the program is ended, and that counts as ending well."""
     outcome: Outcome | None = field(default=None, init=False)
 
     @property
@@ -46,7 +48,7 @@ class Job:
         """All that the program printed, compressed."""
         return self.folder / "output.log.gz"
 
-    def run(self, command: Command, enough: Callable[[], bool] = lambda: False) -> Outcome:
+    def run(self, command: Command) -> Outcome:
         """Run the command. Even after Ctrl-C this returns, so that the output can be kept."""
         entry = self.entry
         entry.environment = environment.relevant(command.environment())
@@ -61,7 +63,7 @@ class Job:
                     tick=log.tick,
                     timeout=self.timeout,
                     started=self.started,
-                    enough=enough,
+                    enough=self.enough,
                 )
             except process.Interrupted as interruption:
                 self.outcome = interruption.outcome

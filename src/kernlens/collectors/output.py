@@ -8,7 +8,7 @@ from typing import BinaryIO
 _FLUSH_SECONDS = 0.5
 _RECORD = re.compile(
     rb"(?:onednn|dnnl|mkldnn)(?:_graph)?_verbose,|MKL_VERBOSE [A-Za-z]|\[PROF:[A-Z]\]\["
-    rb"|(?:USDT|STAGE):[-\d :]{19,48}\w*Activity\w*\.cpp:"  # PyTorch's profiler starts or stops
+    rb"|ERROR: External init callback must"  # harmless: a probe traces on a worker thread
 )
 _ERROR = re.compile(rb"_verbose,(?:[\w.]*,){0,3}error,")
 

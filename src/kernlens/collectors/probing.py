@@ -3,13 +3,16 @@
 import json
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 from kernlens import machine
 from kernlens.collectors.base import Options, ToolCheck
 from kernlens.collectors.job import Job, TryInstead
 from kernlens.collectors.onednn import verbose
+from kernlens.collectors.window import Sampling
 from kernlens.errors import KernlensError
 from kernlens.process import Command
 from kernlens.readers.probe import saved
@@ -46,7 +49,8 @@ class Probes:
             command = verbose(command).with_env({"MKL_VERBOSE": "1"})
         given = job.command.environment()
         logs = [name for name in command.env if name.endswith("_VERBOSE") and name not in given]
-        run_probed(job, command, self._frameworks, logs)
+        with _until_ended(job):
+            job.run(probed(command, job.folder, job.options, self._frameworks, logs))
         job.entry.environment = {k: v for k, v in job.entry.environment.items() if k not in logs}
         processes = gather(job)
         if job.entry.outputs:
@@ -90,6 +94,43 @@ class Probes:
         )
 
 
+class InSteps:
+    """A sampler that keeps only what a model's steps took, if the program has any."""
+
+    def __init__(self, sampler: Sampling) -> None:
+        self._sampler = sampler
+        self.name, self.takes = sampler.name, sampler.takes | {"step", "steps"}
+
+    def check(self) -> ToolCheck:
+        return self._sampler.check()
+
+    def notices(self, options: Options) -> Sequence[str]:
+        return self._sampler.notices(options)
+
+    def collect(self, job: Job) -> None:
+        job.command = probed(job.command, job.folder, replace(job.options, trace=False))
+        try:
+            with _until_ended(job):
+                self._sampler.collect(job, lambda: _window(job))
+        finally:
+            take_saved(job.folder)
+
+
+def _window(job: Job) -> tuple[float, float] | None:
+    loops, _ = main_loops([process for _, process in take_saved(job.folder)])
+    if not loops:
+        if job.options.step or job.options.steps:
+            job.warn("no-steps", "The program took no step, so this is the whole run.")
+        return None
+    # One call may be a small part of the program's work, and only the user can say.
+    if loops[0].phase.count == 1 and not job.options.step:
+        return None
+    phase = loops[0].phase
+    job.entry.facts["steps"] = f"{max(phase.count - 1, 1):,} of {phase.name}"
+    starts, ends = zip(*(loop.phase.window_ms for loop in loops), strict=True)
+    return min(starts), max(ends)
+
+
 def probed(
     command: Command,
     folder: Path,
@@ -116,12 +157,14 @@ def probed(
     )
 
 
-def run_probed(
-    job: Job, command: Command, frameworks: Sequence[str], log_variables: Sequence[str]
-) -> None:
+@contextmanager
+def _until_ended(job: Job) -> Iterator[None]:
     ended = job.folder / "ended"  # by a probe, once it has all the steps that were asked for
-    job.run(probed(command, job.folder, job.options, frameworks, log_variables), ended.exists)
-    ended.unlink(missing_ok=True)
+    job.enough = ended.exists
+    try:
+        yield
+    finally:
+        ended.unlink(missing_ok=True)
 
 
 def take_saved(folder: Path) -> list[tuple[bytes, saved.Process]]:

@@ -187,7 +187,10 @@ class Recorder:
     def _kept(self) -> str:
         if self._replacing:
             return f"\nIt recorded nothing, so {self.folder} still holds the old recording."
-        return "" if self._temporary else f"\nWhat it recorded is kept in {self.folder}."
+        if self._temporary:
+            return ""
+        what = "What it recorded" if self.entries[-1].outputs else "It recorded nothing. Its output"
+        return f"\n{what} is kept in {self.folder}."
 
 
 def _finish(job: Job) -> Outcome:

@@ -2,12 +2,16 @@
 
 import time
 from collections.abc import Callable
-from typing import TypeAlias
+from typing import Protocol, TypeAlias
 
-from kernlens.collectors.job import Job
+from kernlens.collectors.job import Collector, Job
 
 Window: TypeAlias = Callable[[], tuple[float, float] | None]
 """Called once the program has ended: the start and the end, in ms since the epoch."""
+
+
+class Sampling(Collector, Protocol):
+    def collect(self, job: Job, window: Window | None = None) -> None: ...
 
 
 def epoch_offset_ms(clock: int) -> float:
@@ -28,5 +32,6 @@ def apply_window(job: Job, window: Window | None) -> tuple[float | None, float |
         return entry.delimiter_ms, None
     start, end = span
     entry.details |= {"window_start_ms": start, "window_end_ms": end}
+    start = max(start, entry.delimiter_ms or start)
     entry.wall_ms = round(max(end - start, 0), 3)
-    return max(start, entry.delimiter_ms or start), end
+    return start, end

@@ -6,10 +6,11 @@ gives a default to those that are absent. docs/recordings.md is the specificatio
 
 import json
 import re
-from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Annotated, Any, TypeAlias
+
+import msgspec
 
 from kernlens import limits
 from kernlens.errors import KernlensError
@@ -17,7 +18,11 @@ from kernlens.errors import KernlensError
 NAME = "run.json"
 FORMAT_VERSION = 1
 _MAX_BYTES = 64 << 20
-_MAX_NUMBER = 1e15
+_PART = r"(?!\.\.?(/|\Z))[^/\\:\x00-\x1f\ud800-\udfff]+"
+
+Time: TypeAlias = Annotated[float, msgspec.Meta(ge=0, lt=1e15)]
+ExitCode: TypeAlias = Annotated[int, msgspec.Meta(ge=-(1 << 32), le=1 << 32)]
+InnerPath: TypeAlias = Annotated[str, msgspec.Meta(pattern=rf"\A{_PART}(/{_PART})*\Z")]
 
 
 @dataclass
@@ -29,20 +34,20 @@ class RunRecord:
     environment: dict[str, str] = field(default_factory=dict)
     state: str = "running"
     """running, finished, interrupted or timed-out. It stays `running` if the recorder dies."""
-    exit_code: int | None = None
-    started_ms: float | None = None
-    wall_ms: float | None = None
-    user_ms: float | None = None
-    system_ms: float | None = None
+    exit_code: ExitCode | None = None
+    started_ms: Time | None = None
+    wall_ms: Time | None = None
+    user_ms: Time | None = None
+    system_ms: Time | None = None
     delimiter: str | None = None
-    delimiter_ms: float | None = None
+    delimiter_ms: Time | None = None
     """When the program printed the delimiter. Like `started_ms`, it counts from the epoch."""
-    last_output_ms: float | None = None
+    last_output_ms: Time | None = None
     format: str | None = None
     """Of the outputs; None for a log, which can hold several formats."""
-    outputs: list[str] = field(default_factory=list)
+    outputs: list[InnerPath] = field(default_factory=list)
     """The files that hold the costs; several are the processes of one job."""
-    side_files: dict[str, list[str]] = field(default_factory=dict)
+    side_files: dict[str, list[InnerPath]] = field(default_factory=dict)
     details: dict[str, Any] = field(default_factory=dict)
     """From the collector to its reader."""
     facts: dict[str, str] = field(default_factory=dict)
@@ -51,40 +56,13 @@ class RunRecord:
     """By the warning's text."""
     machine: str | None = None
 
+    def __post_init__(self) -> None:
+        if not _shallow(self.details):
+            raise ValueError('Its "details" are nested too deeply')
+
     @property
     def complete(self) -> bool:
         return self.state == "finished" and self.exit_code == 0
-
-
-Check: TypeAlias = Callable[[Any], bool]
-
-
-def _text(value: Any) -> bool:
-    return isinstance(value, str)
-
-
-def _time(value: Any) -> bool:
-    return type(value) in (int, float) and 0 <= value < _MAX_NUMBER
-
-
-def _inner_path(value: Any) -> bool:
-    return (
-        isinstance(value, str)
-        and not re.search(r"[\\:\x00-\x1f\ud800-\udfff]", value)
-        and all(part not in ("", ".", "..") for part in value.split("/"))
-    )
-
-
-def _optional(check: Check) -> Check:
-    return lambda value: value is None or check(value)
-
-
-def _list_of(check: Check) -> Check:
-    return lambda value: isinstance(value, list) and all(map(check, value))
-
-
-def _map_of(check: Check) -> Check:
-    return lambda value: isinstance(value, dict) and all(map(check, value.values()))
 
 
 def _shallow(value: Any) -> bool:
@@ -95,23 +73,6 @@ def _shallow(value: Any) -> bool:
         if not level:
             return True
     return False
-
-
-_TEXT = ("text", _optional(_text))
-_TIME = ("a time in ms", _optional(_time))
-_TEXT_BY_NAME = ("an object of texts", _map_of(_text))
-_FIELDS: dict[str, tuple[str, Check]] = {
-    **dict.fromkeys(("collector", "command", "delimiter", "format", "machine"), _TEXT),
-    **dict.fromkeys(("wall_ms", "user_ms", "system_ms"), _TIME),
-    **dict.fromkeys(("started_ms", "delimiter_ms", "last_output_ms"), _TIME),
-    **dict.fromkeys(("environment", "facts", "warning_kinds"), _TEXT_BY_NAME),
-    "state": ("text", _text),
-    "exit_code": ("an exit status", _optional(lambda v: type(v) is int and abs(v) <= 1 << 32)),
-    "outputs": ("a list of paths inside the folder", _list_of(_inner_path)),
-    "side_files": ("lists of paths inside the folder", _map_of(_list_of(_inner_path))),
-    "details": ("an object", lambda value: isinstance(value, dict) and _shallow(value)),
-    "warnings": ("a list of texts", _list_of(_text)),
-}
 
 
 def dump(entries: list[RunRecord], created_by: str) -> bytes:
@@ -131,9 +92,9 @@ def load(folder: Path) -> list[RunRecord]:
             f"to version {FORMAT_VERSION}. Upgrade kernlens to a newer release."
         )
     launches = index.get("launches")
-    if not _list_of(lambda run: isinstance(run, dict))(launches):
+    if not isinstance(launches, list):
         raise _damaged(folder, '"launches" is not a list of objects')
-    return [_entry(folder, number, given) for number, given in enumerate(index["launches"], 1)]
+    return [_entry(folder, number, given) for number, given in enumerate(launches, 1)]
 
 
 def is_ours(folder: Path) -> bool:
@@ -181,13 +142,16 @@ def _index(folder: Path) -> dict[str, Any]:
     return dict(index)
 
 
-def _entry(folder: Path, number: int, given: dict[str, Any]) -> RunRecord:
-    known = {name: value for name, value in given.items() if name in _FIELDS}
-    for name, value in known.items():
-        expected, check = _FIELDS[name]
-        if not check(value):
-            raise _damaged(folder, f'"{name}" of launch {number} is not {expected}')
-    return RunRecord(**known)
+def _entry(folder: Path, number: int, given: object) -> RunRecord:
+    try:
+        return msgspec.convert(given, RunRecord)
+    except msgspec.ValidationError as error:
+        problem, _, where = str(error).partition(" - at `$.")
+        name = re.match(r"\w*", where)
+        part = f'"{name[0]}" of launch {number}' if name and name[0] else f"launch {number}"
+        if "matching regex" in problem:
+            problem = "Expected a path inside the folder"
+        raise _damaged(folder, f"{part} is not valid. {problem}") from error
 
 
 def _damaged(folder: Path, cause: str) -> KernlensError:

@@ -84,7 +84,8 @@ def read_run(
 
 def _outputs(folder: Path, number: int, entry: RunRecord) -> list[Path]:
     if not entry.outputs:
-        raise KernlensError(f"{folder}: the tool saved nothing for launch {number}. Record again.")
+        cause = entry.warnings[-1] if entry.warnings else "Record again."
+        raise KernlensError(f"{folder}: the tool saved nothing for launch {number}. {cause}")
     paths = []
     for name in dict.fromkeys(entry.outputs):
         if (path := manifest.file_in(folder, name)) is None:
@@ -125,6 +126,9 @@ def _describe(run: Run, entry: RunRecord, delimiter: str | None) -> None:
     if entry.started_ms:  # copying a folder changes the times of its files
         run.written_at = entry.started_ms / 1000
     if entry.wall_ms is None or run.steps:
+        return
+    if "window_end_ms" in entry.details:  # `wall_ms` is then the window's
+        run.wall_ms = entry.wall_ms
         return
     if delimiter == entry.delimiter and entry.delimiter_ms and entry.started_ms:
         exit_ms = entry.started_ms + entry.wall_ms

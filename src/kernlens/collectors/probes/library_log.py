@@ -8,6 +8,7 @@ alone, and whatever else C code prints is passed on. It needs Linux with glibc.
 from __future__ import annotations
 
 import ctypes
+import math
 import os
 import platform
 import socket
@@ -30,17 +31,18 @@ class LibraryLog:
     headers: list[str] = []  # noqa: RUF012 - a library prints its header once in a process
 
     @classmethod
-    def start(cls, torch: Any) -> LibraryLog | None:
+    def start(cls, torch: Any, with_mkl: bool) -> LibraryLog | None:
         asked_by_user = any(os.environ.get(name, "0") != "0" for name in _VARIABLES)
         if asked_by_user or platform.libc_ver()[0] != "glibc" or not hasattr(torch._C, "_verbose"):
             return None
-        return cls(torch)
+        return cls(torch, with_mkl)
 
-    def __init__(self, torch: Any) -> None:
+    def __init__(self, torch: Any, with_mkl: bool) -> None:
         self.records: list[tuple[int, str]] = []
         """Each call's record, with its `perf_counter_ns`."""
         self.complete = True
-        self._torch = torch
+        self._torch, self._with_mkl = torch, with_mkl and torch.backends.mkl.is_available()
+        self._since: float = math.inf
         self._libc = libc = ctypes.CDLL(None)
         libc.fdopen.restype = ctypes.c_void_p
         self._reader, self._writer = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
@@ -57,12 +59,16 @@ class LibraryLog:
         self._thread.start()
         self._stdout.value = self._file.value
         self._set_level(2)
+        if self._with_mkl:  # its first record takes half a second, to measure the CPU's clock
+            ones = torch.ones(2, 2, dtype=torch.float64, device="cpu")
+            torch.mm(ones, ones)
+        self._since = time.perf_counter_ns()
 
     def _set_level(self, level: int) -> None:
         torch = self._torch
         if torch.backends.mkldnn.is_available():
             torch._C._verbose.mkldnn_set_verbose(level)
-        if torch.backends.mkl.is_available():
+        if self._with_mkl:
             torch._C._verbose.mkl_set_verbose(min(level, 1))
 
     def abandon(self) -> None:
@@ -97,6 +103,8 @@ class LibraryLog:
         text = line.decode(errors="replace")
         if ",info," in text or text.startswith(("MKL_VERBOSE oneMKL", "MKL_VERBOSE Intel")):
             self.headers.append(text)
+        elif ns < self._since:
+            return
         elif len(self.records) < _MOST_RECORDS:
             self.records.append((ns, text))
         else:

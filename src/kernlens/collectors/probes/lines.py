@@ -1,4 +1,7 @@
-"""Source lines: the innermost one that is outside the framework."""
+"""Source lines: the innermost one that is outside the framework.
+
+Where that is in an installed package, the line of the user's own code that led to it goes with it.
+"""
 
 from __future__ import annotations
 
@@ -10,10 +13,11 @@ from collections.abc import Iterator
 from functools import cache
 from time import perf_counter_ns
 from types import FrameType
-from typing import Any, Callable, Optional
+from typing import Any, Callable
 
-Line = tuple[Optional[str], Optional[int]]
-NO_LINE: Line = (None, None)
+from .records import Line
+
+NO_LINE: Line = (None, None, None)
 
 _FRAMEWORKS = ("torch", "onnxruntime", "numpy")
 _MOST_EVENTS = 400_000
@@ -37,17 +41,34 @@ def users_file(name: str) -> str | None:
     return os.path.abspath(name)  # noqa: PTH100
 
 
+@cache
+def _is_installed(file: str) -> bool:
+    """A console script has no suffix, and only starts its package."""
+    return f"-packages{os.sep}" in file or not file.endswith((".py", ">"))
+
+
 def frames(frame: FrameType | None) -> Iterator[FrameType]:
     while frame is not None:
         yield frame
         frame = frame.f_back
 
 
-def line_of(innermost: FrameType | None) -> Line:
+def position_of(innermost: FrameType | None) -> Line:
+    line = NO_LINE
     for frame in frames(innermost):
-        if file := users_file(frame.f_code.co_filename):
-            return file, frame.f_lineno
-    return NO_LINE
+        file = users_file(frame.f_code.co_filename)
+        if file and not _is_installed(file):
+            own = (file, frame.f_lineno)
+            return (*line[:2], own) if line[0] else (*own, None)
+        if file and not line[0]:
+            line = (file, frame.f_lineno, None)
+    return line
+
+
+def line_of(innermost: FrameType | None) -> tuple[str | None, int | None]:
+    """Return the innermost line that the user can edit, if there is one."""
+    file, number, caller = position_of(innermost)
+    return caller or (file, number)
 
 
 class LineLog:
@@ -64,7 +85,7 @@ class LineLog:
         if sys.gettrace() is not None or len(self._lines) > _MOST_EVENTS:  # such as a debugger
             return
         self._running = True
-        self._add(line_of(sys._getframe()))
+        self._add(position_of(sys._getframe()))
         for frame in frames(sys._getframe()):
             frame.f_trace = self._called(frame, "call", None)
         sys.settrace(self._called)
@@ -85,13 +106,18 @@ class LineLog:
         if not self._running:
             return None
         if event == "line":
-            self._add((users_file(frame.f_code.co_filename), frame.f_lineno))
+            file, caller = users_file(frame.f_code.co_filename), None
+            if file and _is_installed(file):
+                last_file, last_number, caller = self._lines[-1]
+                if last_file and last_number and not _is_installed(last_file):
+                    caller = (last_file, last_number)
+            self._add((file, frame.f_lineno, caller))
             if len(self._lines) > _MOST_EVENTS:
                 self._add(NO_LINE)
                 self.stop()
                 self._when_full()
         elif event == "return":
-            self._add(line_of(frame.f_back))
+            self._add(position_of(frame.f_back))
         return self._moved
 
     def _add(self, line: Line) -> None:

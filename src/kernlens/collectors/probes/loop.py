@@ -5,6 +5,7 @@ from __future__ import annotations
 import atexit
 import json
 import os
+import re
 import sys
 import threading
 import time
@@ -86,6 +87,7 @@ class Loop:
         self._created = self._saved = perf_counter()
         self._epoch = time.time() - self._created
         self._finished = False
+        self._openmp: list[str] | None = None
         self._run_queue: list[tuple[int, float, float]] = []
 
     @property
@@ -154,6 +156,7 @@ class Loop:
             ended = self.step
             if ended:
                 whole = ended.phase == name or rank > MODEL
+                self._phase(ended).absorbed |= self._cycle.absorbs_last
                 self._end_step(ended, (now, cpu) if whole else None)
                 self._between_steps(ended)
             self._begin_step(tracer, name, rank)
@@ -172,7 +175,7 @@ class Loop:
                 self._save_at_exit_of_worker()
             if len(self._phases) >= _MOST_PHASES:
                 del self._phases[min(self._phases.values(), key=lambda old: old.total_ms).name]
-            phase = self._phases[name] = Phase(name, rank, tracer.name, self._steps)
+            phase = self._phases[name] = Phase(name, rank, tracer.name)
         phase.framework = tracer.name
         thread = threading.get_ident()
         self.same_thread = self.same_thread + 1 if thread == self._thread else 0
@@ -267,7 +270,8 @@ class Loop:
         if util := sys.modules.get("multiprocessing.util"):
             util.Finalize(None, self.finish, exitpriority=0)
 
-    def _path(self) -> str:
+    def path(self) -> str:
+        """The stem of this process's files."""
         return f"{self.settings['folder']}/probe-{os.getpid()}"
 
     def save(self) -> None:
@@ -277,16 +281,25 @@ class Loop:
                 "interpreter": sys.executable,
                 "rank": os.environ.get("RANK"),
                 "usable_cpus": _usable_cpus(),
+                "openmp_runtimes": self._openmp_runtimes(),
                 "run_queue_share": self._run_queue_share(),
                 "frameworks": {tracer.name: tracer.facts() for tracer in self.tracers},
                 "notes": self._notes,
             }
             phases = ",".join(phase.as_json() for phase in self._phases.values() if phase.count)
-            path = self._path()
+            path = self.path()
             with open(f"{path}.partial", "w", encoding="ascii") as file:  # noqa: PTH123
                 file.write(f'{json.dumps(fields)[:-1]},"phases":[{phases}]}}')
             os.replace(f"{path}.partial", f"{path}.json")  # noqa: PTH105
         self._saved = perf_counter()
+
+    def _openmp_runtimes(self) -> list[str]:
+        if self._openmp is None and self._steps:
+            self._openmp = []
+            with suppress(OSError), open("/proc/self/maps", "rb") as file:  # noqa: PTH123
+                names = re.findall(rb"/(lib(?:gomp|iomp5|omp)[-.][^/\s]*)$", file.read(), re.M)
+                self._openmp = sorted({os.fsdecode(name) for name in names})
+        return self._openmp or []
 
     def _run_queue_share(self) -> float | None:
         for before, after in zip(self._run_queue, _run_queue()):

@@ -17,10 +17,10 @@ from contextlib import suppress
 from time import perf_counter, process_time
 from typing import Any
 
-from .lines import Line, line_of
+from .lines import position_of
 from .loop import Loop
 from .phases import MODEL, NAMED, Phase, unique_name
-from .records import OPS, OUTSIDE, PYTHON, Place, Row, Step
+from .records import OPS, OUTSIDE, PYTHON, Line, Place, Row, Step
 
 _RUNS = ("run", "run_with_iobinding", "run_with_ort_values", "run_with_ortvaluevector")
 _BURST = 6
@@ -172,7 +172,7 @@ class OrtTracer:
 
     def _ran(self, state: _Session, step: Step | None, ms: float) -> None:
         ours = step is not None and step.tracing and self._loop.tracer is self
-        state.runs.append((step if ours else None, line_of(sys._getframe()), ms))
+        state.runs.append((step if ours else None, position_of(sys._getframe()), ms))
         foreign = self._loop.tracer is not self and len(state.runs) > _BURST
         if foreign or len(state.runs) >= _MOST_RUNS:
             with self._loop.guard:
@@ -281,9 +281,9 @@ def _rows(model: str, line: Line, run_ms: float, nodes: list[dict[str, Any]]) ->
     for node, microseconds in zip(nodes, own):
         given, name = node["args"], node["name"].removesuffix("_kernel_time")
         fields = {"node": name, **{key: given[key] for key in _ARGUMENTS if key in given}}
-        place = Place(model, name, given["op_name"], *line, False, True)
+        place = Place(model, name, given["op_name"], in_call=True).at(line)
         text = json.dumps(fields, separators=(",", ":"))
         rows.append(Row(place, given["op_name"], text, 1, max(microseconds, 0) / 1000))
     rest = max(run_ms - sum(row.ms for row in rows), 0)
-    root = Place(model, "", "InferenceSession", *line, False, True)
+    root = Place(model, "", "InferenceSession", in_call=True).at(line)
     return [*rows, Row(root, PYTHON, "{}", 0, rest, len(nodes))]

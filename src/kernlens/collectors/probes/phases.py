@@ -40,6 +40,8 @@ class Cycle:
 
     def __init__(self) -> None:
         self.anchor: str | None = None
+        self.absorbs_last = False
+        """The step that has just started will contain calls of the last anchor."""
         self._rank = -1
         self._step = 0
         self._in_step: dict[str, int] = {}
@@ -54,10 +56,14 @@ class Cycle:
 
     def starts_step(self, name: str, rank: int) -> bool:
         if name == self.anchor:
+            self.absorbs_last = False
             if self._in_step:
                 self._members.update(self._in_step)
         elif self._takes_over(name, rank):
             self._members = {self.anchor} if self.anchor and self._recurs(name) else set()
+            self.absorbs_last = bool(self._members) or (
+                rank > self._rank and self._step < _LOST_AFTER
+            )
             self.anchor, self._rank = name, rank
             self._seen_in.pop(name, None)
         else:
@@ -91,11 +97,12 @@ class Cycle:
 class Phase:
     """The steps of one anchor. Its size is bounded, however many there are."""
 
-    def __init__(self, name: str, rank: int, framework: str, earlier_steps: int) -> None:
+    def __init__(self, name: str, rank: int, framework: str) -> None:
         import random
 
         self.name, self.rank, self.framework = name, rank, framework
-        self.earlier_steps = earlier_steps
+        self.absorbed = False
+        """Its calls turned out to be a part of another phase's steps."""
         self.count = 0
         self.total_ms = 0.0
         self.traced = 0
@@ -107,7 +114,7 @@ class Phase:
         self._random = random.Random(0)
         self._times: list[tuple[int, float, float, float, str | None, bool]] = []
         self._traces: dict[int, str] = {}
-        self._lines: str | None = None
+        self._lines: list[str] = []
 
     def add(self, step: Step) -> None:
         self.count += 1
@@ -134,8 +141,7 @@ class Phase:
         about = {"step": step.number, "tracing": step.tracing, "inputs": step.inputs}
         text = json.dumps({**about, "partial": step.partial, **trace}, separators=(",", ":"))
         if step.tracing == LINES:
-            if self._lines is None or not step.partial or self.count < 3:
-                self._lines = text
+            self._lines = [*self._lines[-1:], text]
             return
         self._traces[step.number] = text
         if len(self._traces) > _KEPT_TRACES:  # thin them where they are densest
@@ -163,7 +169,7 @@ class Phase:
             "framework": self.framework,
             "count": self.count,
             "warmup": self.warmup(),
-            "earlier_steps": self.earlier_steps,
+            "absorbed": self.absorbed,
             "total_ms": self.total_ms,
             "traced": self.traced,
             "window_ms": self.window_ms,
@@ -175,5 +181,5 @@ class Phase:
                 for number, ms, inside, cpu, tracing, partial in sorted(self._times)
             ],
         }
-        traces = ",".join(filter(None, (self._lines, *self._traces.values())))
+        traces = ",".join((*self._lines, *self._traces.values()))
         return f'{json.dumps(fields, separators=(",", ":"))[:-1]},"traces":[{traces}]}}'

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Optional
 
 OPS = "ops"
 """A step that is traced for the times of its ops."""
@@ -11,6 +11,9 @@ LINES = "lines"
 
 PYTHON = "(python)"
 OUTSIDE = "(outside the model)"
+
+Line = tuple[Optional[str], Optional[int], Optional[tuple[str, int]]]
+"""A place's file, number and caller."""
 
 
 class Place(NamedTuple):
@@ -22,9 +25,11 @@ class Place(NamedTuple):
     backward: bool = False
     in_call: bool = False
     """During an outermost model call."""
+    caller: tuple[str, int] | None = None
+    """For a line of an installed package: the innermost one of the user's own code."""
 
-    def at(self, line: tuple[str | None, int | None]) -> Place:
-        return Place(self[0], self[1], self[2], line[0], line[1], self[5], self[6])
+    def at(self, line: Line) -> Place:
+        return Place(self[0], self[1], self[2], line[0], line[1], self[5], self[6], line[2])
 
 
 class Row(NamedTuple):

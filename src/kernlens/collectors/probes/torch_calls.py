@@ -36,6 +36,9 @@ def attach(loop: Loop, torch: Any, after_import: Callable[[str, Any], None]) -> 
     optimizer.profile_hook_step = staticmethod(
         lambda step: calls.intercepted(hooked(step), calls.optimizer)
     )
+    if hasattr(torch.autograd, "_engine_run_backward"):
+        engine = torch.autograd._engine_run_backward
+        torch.autograd._engine_run_backward = calls.intercepted(engine, calls.backward)
     torch.compile = calls.compiler(torch.compile)
     after_import("torch._dynamo", calls.hide_from_compiler)
 
@@ -191,6 +194,12 @@ class _Calls:
         if not self._loop.step_name:
             self._loop.reached(self.tracer, self._models.optimizer_name(args[0]), OPTIMIZER)
         return result
+
+    def backward(self, original: Any, args: Any, kwargs: Any) -> Any:
+        """Its ops go to their forward layers. What is left is the engine's, or a wait for ranks."""
+        outside = self._thread.mode == _OUTSIDE
+        with self.tracer.range(Layer("", "(backward)", "autograd") if outside else None):
+            return original(*args, **kwargs)
 
     def compiler(self, compile_: Any) -> Any:
         """A compiled function calls no module, so it counts as a model itself."""

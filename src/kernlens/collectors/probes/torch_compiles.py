@@ -5,7 +5,8 @@ from __future__ import annotations
 import sys
 from typing import Any
 
-from .lines import line_of, users_file
+from .lines import position_of, users_file
+from .records import Place
 from .torch_models import Layer, Models
 
 _MOST_PLACES = 32
@@ -15,7 +16,7 @@ class Compiles:
     def __init__(self, models: Models) -> None:
         self._models = models
         self._latest: Any = None
-        self.again: dict[tuple[Any, ...], dict[str, Any]] = {}
+        self.again: dict[Place, dict[str, Any]] = {}
         """Compilations of code that had been compiled before, by place."""
 
     def happened(self, called: Layer) -> bool:
@@ -33,10 +34,10 @@ class Compiles:
 
     def _note(self, record: Any, called: Layer) -> None:
         file = users_file(record.co_filename or "<")
-        line = (file, record.co_firstlineno) if file else line_of(sys._getframe())
+        line = (file, record.co_firstlineno, None) if file else position_of(sys._getframe())
         layer = self._models.compiled_layer(called, record.co_filename, record.co_firstlineno)
-        key = (*layer[:2], *line)
-        if key in self.again or len(self.again) < _MOST_PLACES:
-            known = self.again.setdefault(key, {"place": (*layer, *line), "count": 0, "ms": 0.0})
+        place = Place(*layer).at(line)
+        if place in self.again or len(self.again) < _MOST_PLACES:
+            known = self.again.setdefault(place, {"place": place, "count": 0, "ms": 0.0})
             known["count"] += 1
             known["ms"] += (record.entire_frame_compile_time_s or 0) * 1000

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import json
+import re
 from bisect import bisect_right
 from typing import Any
 
-from .lines import LineLog
+from .lines import NO_LINE, LineLog
 from .records import OUTSIDE, PYTHON, Place, Row
 from .torch_models import Layer
 
@@ -17,6 +18,8 @@ _BACKWARD = "autograd::engine::evaluate_function: "
 _COMPILED = "(compiled kernels)"
 _LOADER = "enumerate(DataLoader)"
 _NOT_OPS = ("Torch-Compiled Region", "CompiledFunction", "AOTDispatcher", "Pregraph bytecode")
+_DEVICE_CALL = re.compile(r"(cuda|cu|hip|ze|ur)[A-Z]")
+_PROFILERS_OWN = ("Activity Buffer Request", "Buffer Flush", "Instrumentation", "Resource")
 _BACKWARD_SCOPE, _SCRIPT_SCOPE, _USER_SCOPE = 1, 2, 7
 _NO_ARGUMENTS = "{}"
 
@@ -33,8 +36,15 @@ class _Open:
 
 
 class Events:
-    def __init__(self, events: list[Any], layers: list[Layer], lines: LineLog | None) -> None:
-        self._layers, self._lines = layers, lines
+    def __init__(
+        self,
+        events: list[Any],
+        layers: list[Layer],
+        lines: LineLog | None,
+        scripted: dict[int, tuple[str, str]],
+    ) -> None:
+        self._layers, self._lines, self._scripted = layers, lines, scripted
+        self.loader_workers: bool | None = None
         self.range_left_open = False
         self._threads: dict[int, list[tuple[int, int, str, Any]]] = {}
         self._on_devices: list[Any] = []
@@ -43,7 +53,7 @@ class Events:
         self._arguments: dict[Any, str] = {}
         self._forward: dict[int, Place] = {}
         self._last_backward = Place(backward=True)
-        self._launchers: dict[int, tuple[Place, str, str]] = {}
+        self._launchers: dict[int, tuple[Place, str | None, str]] = {}
         self._stretches: list[tuple[int, Place, str]] = []
         """From when on each op had the step's thread."""
         self._ours: list[int] = []
@@ -51,22 +61,30 @@ class Events:
         self._sort(events)
 
     def _sort(self, events: list[Any]) -> None:
+        threads: dict[int, int] = {}
+        device_calls = []
         for event in events:
+            name = event.name()
             if event.device_type().name != "CPU":
                 if not event.is_user_annotation():
                     self._on_devices.append(event)
                 continue
-            name = event.name()
-            if hasattr(event, "start_ns"):
-                start, length = event.start_ns(), event.duration_ns()
-            else:
-                start, length = event.start_us() * 1000, event.duration_us() * 1000
+            start, length = _span(event)
             if name == CLOCK:
                 self._marks.append((start, start + length, event.start_thread_id()))
+            elif name in _PROFILERS_OWN:
+                continue
+            elif _DEVICE_CALL.match(name):
+                device_calls.append((start, -length, name, event))
             elif length >= 0 and not event.is_async():
+                threads[event.correlation_id()] = event.start_thread_id()
                 listed = self._threads.setdefault(event.start_thread_id(), [])
                 listed.append((start, -length, name, event))
         self._marks.sort()
+        # A call into a GPU's runtime has the system's thread id, and an op has PyTorch's.
+        for call in device_calls if self._marks else ():
+            thread = threads.get(call[3].linked_correlation_id(), self._marks[0][2])
+            self._threads.setdefault(thread, []).append(call)
 
     def rows(self, clock: list[tuple[int, int]], until: int | None) -> list[Row]:
         """`clock` has our readings during and after each mark; `until` is on our clock too."""
@@ -126,8 +144,11 @@ class Events:
             model, path, kind = self._layers[int(name[len(LAYER) :])]
             in_call = place.in_call or (bool(model) and not place.backward)
             place = Place(model or None, path, kind, None, None, place.backward, in_call)
+            if self._on_devices:
+                self._launchers[event.correlation_id()] = (place, None, _NO_ARGUMENTS)
             return _Open(start, end, place, PYTHON, _NO_ARGUMENTS)
         if name.startswith(_LOADER) and place.layer is None:
+            self.loader_workers = "MultiProcessing" in name
             return _Open(start, end, Place(layer_type="DataLoader"), OUTSIDE, _NO_ARGUMENTS)
         arguments = _NO_ARGUMENTS
         if name.startswith(_BACKWARD):
@@ -140,6 +161,10 @@ class Events:
             name, place = _COMPILED, self._with_line(place, start, end)
         else:
             scope, place = event.scope(), self._with_line(place, start, end)
+            if self._scripted and outer.total is None and event.correlation_id() in self._scripted:
+                path, kind = self._scripted[event.correlation_id()]
+                path = f"{place.layer}.{path}" if place.layer else path
+                place = place._replace(layer=path, layer_type=kind)
             if scope != _BACKWARD_SCOPE and not place.backward and event.sequence_nr() >= 0:
                 self._forward[event.sequence_nr()] = place
             if scope in (_BACKWARD_SCOPE, _SCRIPT_SCOPE, _USER_SCOPE) or name.startswith(_NOT_OPS):
@@ -149,7 +174,7 @@ class Events:
         inner.total = self._totals.setdefault((place, name, arguments), [0, 0, 0, 0])
         inner.total[0] += 1
         inner.total[3] += end - start
-        if self._on_devices and not event.linked_correlation_id():
+        if self._on_devices and not _DEVICE_CALL.match(name):
             self._launchers[event.correlation_id()] = (place, name, arguments)
         return inner
 
@@ -171,7 +196,7 @@ class Events:
                 self._stretches.append((since, event.place, event.op))
             return
         place = event.place
-        parts: Any = [((None, None), until - since)]
+        parts: Any = [(NO_LINE, until - since)]
         if self._lines is not None:
             parts = self._lines.between(self._our_time(since), self._our_time(until))
         for line, ns in parts:
@@ -215,7 +240,7 @@ class Events:
             launcher = self._launchers.get(event.linked_correlation_id(), (Place(), None, ""))
             total = kernels.setdefault((*launcher, event.name(), event.device_index()), [0, 0.0])
             total[0] += 1
-            total[1] += event.duration_ns() / 1e6
+            total[1] += _span(event)[1] / 1e6
         self._stretches.sort(key=lambda stretch: stretch[0])
         starts = [stretch[0] for stretch in self._stretches]
         records = []
@@ -226,6 +251,12 @@ class Events:
             "device_kernels": [(*key, *total) for key, total in kernels.items()],
             "library_records": records,
         }
+
+
+def _span(event: Any) -> tuple[int, int]:
+    if hasattr(event, "start_ns"):
+        return event.start_ns(), event.duration_ns()
+    return event.start_us() * 1000, event.duration_us() * 1000
 
 
 def _converted(reading: int, here: list[int], there: list[int]) -> int:

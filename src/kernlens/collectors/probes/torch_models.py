@@ -38,6 +38,7 @@ class Models:
         self.layers: dict[int, Layer] = {}
         self.callers: dict[int, Caller] = {}
         self.helpers: set[str] = set()
+        self.any_scripted = False
         self._roots: dict[str, Any] = {}
         self._optimizers: dict[str, Any] = {}
         self._watched: dict[int, Any] = {}
@@ -99,12 +100,14 @@ class Models:
 
     def type_of(self, module: Any) -> str:
         if isinstance(module, self._torch.jit.ScriptModule):
+            self.any_scripted = True
             return str(getattr(module, "original_name", "ScriptModule"))
         return type(module._modules.get("_orig_mod", module)).__name__
 
     def _has_weights(self, root: Any) -> bool:
         return isinstance(root, self._torch.jit.ScriptModule) or any(
-            module._parameters or module._buffers or hasattr(module, "_packed_params")
+            hasattr(module, "_packed_params")
+            or any(t is not None for t in (*module._parameters.values(), *module._buffers.values()))
             for module in root.modules()
         )
 
@@ -126,4 +129,4 @@ class Models:
 
 
 def is_compiled(module: Any) -> bool:
-    return "_orig_mod" in module._modules
+    return "_orig_mod" in module._modules or bool(vars(module).get("_compiled_call_impl"))

@@ -12,28 +12,32 @@ from time import perf_counter, perf_counter_ns, process_time
 from typing import Any
 
 from .library_log import LibraryLog
-from .lines import Line, LineLog, line_of
+from .lines import LineLog, position_of
 from .loop import Loop
 from .phases import Phase
-from .records import LINES, OPS, Step
+from .records import LINES, OPS, Line, Place, Step
 from .torch_compiles import Compiles
 from .torch_events import CLOCK, LAYER, Events
 from .torch_models import Layer, Models
+from .torch_scripts import layers_by_event
 
 # No two are neighbours, and the gaps are odd, so that a loop that alternates is seen whole.
 _FIRST_TRACED = {0: LINES, 2: LINES, 4: OPS, 7: OPS, 10: OPS, 13: OPS, 16: OPS, 21: LINES}
 _MOST_TRACED = 40
 _SPACING = 1.4
 _SHARE_OF_RUN = 0.02
+_PATIENCE_SECONDS = 4
+"""Where steps have so many ops that tracing takes this long, and a fifth of the run, it pauses."""
 _MOST_CALLS = 2000
 _SETTLED_THREAD = 2
+_LOG_LEVEL = "KINETO_LOG_LEVEL"
 _NO_RANGE = nullcontext()
 
 
 class _Trace:
     """A step that is being traced."""
 
-    def __init__(self, step: Step, profiler: Any) -> None:
+    def __init__(self, step: Step, profiler: Any, library_log: LibraryLog | None) -> None:
         self.step, self.profiler = step, profiler
         self.thread = threading.get_ident()
         self.running = self.whole = self.usable = True
@@ -42,7 +46,7 @@ class _Trace:
         self.clock: list[tuple[int, int]] = []
         self.layers: dict[Layer, str] = {}
         self.lines: LineLog | None = None
-        self.library_log: LibraryLog | None = None
+        self.library_log = library_log
 
 
 class _AtThreadExit:
@@ -66,6 +70,7 @@ class TorchTracer:
             torch._C._profiler, "_RecordFunctionFast", torch.autograd.profiler.record_function
         )
         self._gradient_layers: dict[Layer, Line] = {}
+        self._loader_workers: bool | None = None
         self._spent = 0.0
         self._next: dict[str, int] = {}
         self._starting = self._range_left_open = False
@@ -75,6 +80,8 @@ class TorchTracer:
 
     def plan(self, phase: Phase, step: Step) -> str | None:
         number = step.number
+        if phase.traced > 2 and self._spent > max(_PATIENCE_SECONDS, phase.total_ms / 5000):
+            return None
         if number <= max(_FIRST_TRACED):
             return _FIRST_TRACED.get(number)
         due = self._next.get(phase.name, 30)
@@ -97,14 +104,19 @@ class TorchTracer:
             return
         started = perf_counter()
         self._models.refresh()
-        trace = self._trace = _Trace(step, self._start_profiler())
+        log = LibraryLog.start(self._torch, with_mkl=step.number > 0) if wanted == LINES else None
+        try:
+            trace = self._trace = _Trace(step, self._start_profiler(), log)
+        except BaseException:
+            if log:
+                log.stop()
+            raise
         if threading.current_thread() is not threading.main_thread():
             trace.one_call = self._loop.same_thread < _SETTLED_THREAD
             if not hasattr(self._local, "at_exit"):
                 self._local.at_exit = _AtThreadExit(self._halt)
         step.tracing = wanted
         if wanted == LINES:
-            trace.library_log = LibraryLog.start(self._torch)
             trace.lines = LineLog(self._lines_are_full)
         self._mark_clock(trace)
         if trace.lines:
@@ -113,17 +125,21 @@ class TorchTracer:
 
     def _start_profiler(self) -> Any:
         torch = self._torch
-        options: dict[str, Any] = {}
+        options: dict[str, Any] = {"with_modules": self._models.any_scripted}
         for device in ("cuda", "xpu"):
             if hasattr(torch, device) and getattr(torch, device).is_initialized():
                 getattr(torch, device).synchronize()  # or the last step's kernels would count
                 modern = hasattr(torch.autograd.profiler.profile(enabled=True), "use_device")
-                options = {"use_device": device} if modern else {"use_cuda": True}
+                options |= {"use_device": device} if modern else {"use_cuda": True}
         profiler = torch.autograd.profiler.profile(record_shapes=True, use_kineto=True, **options)
         self._starting = True
+        quiet = _LOG_LEVEL not in os.environ  # or it prints two lines for each step
+        os.environ.setdefault(_LOG_LEVEL, "6")
         try:
             return profiler.__enter__()
         finally:
+            if quiet:
+                del os.environ[_LOG_LEVEL]
             self._starting = False
 
     def _mark_clock(self, trace: _Trace) -> None:
@@ -163,7 +179,7 @@ class TorchTracer:
             result = result[0]
         recorded = isinstance(result, self._torch.Tensor) and result.requires_grad
         if recorded and layer and layer not in self._gradient_layers:
-            self._gradient_layers[layer] = line_of(sys._getframe())
+            self._gradient_layers[layer] = position_of(sys._getframe())
 
     def call_returned(self, layer: Layer) -> None:
         now, trace = perf_counter_ns(), self._trace
@@ -214,10 +230,15 @@ class TorchTracer:
         self._trace = None
         if trace.usable and step.ms:
             until = trace.returned_ns if step.partial and not self._loop.step_name else None
-            events = Events(trace.profiler.kineto_results.events(), list(trace.layers), trace.lines)
+            results, scripted = trace.profiler.kineto_results, {}
+            if trace.profiler.with_modules:
+                scripted = layers_by_event(results, f"{self._loop.path()}.trace")
+            events = Events(results.events(), list(trace.layers), trace.lines, scripted)
             rows = events.rows(trace.clock, until)
             self.trains |= any(row.place.backward for row in rows)
             self._range_left_open = events.range_left_open
+            if events.loader_workers is not None:
+                self._loader_workers = events.loader_workers
             log = trace.library_log
             other = events.other_work(log.records if log else [])
             whole_log = log is None or log.complete
@@ -237,7 +258,10 @@ class TorchTracer:
             "onednn_enabled": bool(torch.backends.mkldnn.enabled),
             "library_headers": LibraryLog.headers,
             "trains": self.trains,
-            "gradient_layers": [(*layer, *line) for layer, line in self._gradient_layers.items()],
+            "gradient_layers": [
+                Place(*layer).at(line) for layer, line in self._gradient_layers.items()
+            ],
+            "loader_workers": self._loader_workers,
             "helpers": sorted(self._models.helpers),
             "recompilations": list(self._compiles.again.values()),
         }

@@ -5,7 +5,7 @@ from statistics import median, quantiles
 from typing import NamedTuple
 
 from kernlens.model.steps import Steps
-from kernlens.readers.probe.saved import LINES, Phase, Process, StepTime, Trace
+from kernlens.readers.probe.saved import FIRST_STEPS, LINES, Phase, Process, StepTime, Trace
 
 _STEPS_FOR_A_TAIL = 20
 
@@ -31,6 +31,8 @@ class Loop(NamedTuple):
     def timed(self) -> list[StepTime]:
         """The steps that give the step time: warm, whole and untraced, as far as there are any."""
         times = self.phase.times
+        if self.phase.count > len(times):  # or the first would count for more than their share
+            times = [step for step in times if step.number >= FIRST_STEPS] or times
         times = [step for step in times if step.number >= self.phase.warmup] or times
         times = [step for step in times if step.tracing != LINES] or times
         times = [step for step in times if not step.tracing] or times

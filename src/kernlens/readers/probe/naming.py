@@ -30,7 +30,7 @@ class Names:
             layer = _joined(f"({place.model})", layer)
         elif layer is not None and place.model and self._several:
             layer = _joined(place.model, layer)
-        return Origin(layer, place.layer_type, place.file, place.number, host_op)
+        return Origin(layer, place.layer_type, place.file, place.number, host_op, place.caller)
 
     def kernel(self, op: str, arguments: str) -> Kernel:
         if (kernel := self._kernels.get((op, arguments))) is None:

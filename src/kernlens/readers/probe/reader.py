@@ -24,7 +24,7 @@ from kernlens.units import amount, counted
 DEVICE_FORMAT = "torch-probe-gpu"
 
 _OPENING = re.compile(rb'\s*\{\s*"kernlens_probe"')
-_UNEVEN = 1.2
+_UNEVEN = 1.25
 _NOTABLE_SHARE = 0.05
 _NAMED_LOOPS = 3
 
@@ -63,6 +63,7 @@ def read(source: Source, request: Request) -> Profile:
         profile.companions.append(Profile(source.name, DEVICE_FORMAT, [EXEC_TIME], [device]))
     for companion in profile.companions:
         companion.runs[0].steps = steps
+        companion.runs[0].conditions.warmed_up = any(trace.step for trace in first.line_traces)
     return profile
 
 
@@ -109,6 +110,9 @@ def _conditions(loops: Sequence[Loop], names: Names) -> Conditions:
                 run_queue_share=loop.process.run_queue_share,
                 usable_cpus=loop.process.usable_cpus,
                 onednn_enabled=framework.onednn_enabled,
+                loader_workers=framework.loader_workers,
+                openmp_runtimes=loop.process.openmp_runtimes,
+                warmed_up=loop.phase.warmup > 0,
             )
         )
     if conditions.step_cpu_ms is None:
@@ -127,6 +131,8 @@ def _facts(loops: Sequence[Loop], steps: Steps) -> Iterator[tuple[str, str]]:
     if len(loops) > 1:
         each = ", ".join(amount(loop.median_ms) for loop in loops[:8])
         yield "rows", f"the mean of the processes, whose steps took {each} ms"
+    if any("Dynamo" in op for trace in loops[0].traces for op, _ in trace.ops):
+        yield "torch.compile", "what it compiled is one layer, on the line that calls it"
     graphs = loops[0].process.frameworks[phase.framework].graphs
     providers = dict.fromkeys(name for graph in graphs for name in graph.providers)
     if set(providers) - {"CPUExecutionProvider"}:
@@ -150,7 +156,7 @@ def _caveats(loops: Sequence[Loop], others: Sequence[Loop], steps: Steps) -> Ite
     if any(step.tracing for step in first.timed) and not steps.cold:
         text = "Every step was traced, which slows it. Run 10 or more steps for a true step time."
         yield Caveat("all-traced", None, text)
-    if steps.mean_ms and steps.mean_ms > _UNEVEN * steps.median_ms:
+    if steps.mean_ms and steps.mean_ms > _UNEVEN * steps.median_ms + 1:
         yield Caveat.of(
             "uneven-steps",
             None,
@@ -160,7 +166,11 @@ def _caveats(loops: Sequence[Loop], others: Sequence[Loop], steps: Steps) -> Ite
             median=amount(steps.median_ms),
         )
     shown_ms = sum(loop.weight[1] for loop in loops)
-    notable = [loop for loop in others if loop.weight > (True, _NOTABLE_SHARE * shown_ms)]
+    notable = [
+        loop
+        for loop in others
+        if loop.weight > (True, _NOTABLE_SHARE * shown_ms) and not loop.phase.absorbed
+    ]
     if notable:
         notable.sort(key=lambda loop: loop.weight, reverse=True)
         yield Caveat.of(
@@ -169,7 +179,7 @@ def _caveats(loops: Sequence[Loop], others: Sequence[Loop], steps: Steps) -> Ite
             "This is the program's longest loop. It also ran {loops}. --step NAME chooses another.",
             loops=", ".join(
                 f"{counted(loop.phase.count, 'step')} of {loop.phase.name} "
-                f"({amount(loop.phase.total_ms)} ms)"
+                f"({amount(loop.weight[1])} ms)"
                 for loop in notable[:_NAMED_LOOPS]
             ),
         )

@@ -13,6 +13,8 @@ from kernlens.errors import KernlensError
 
 VERSION = 1
 FORMATS = {"torch": "torch-probe", "ort": "ort-probe"}
+FIRST_STEPS = 64
+"""All of these are timed. Of a long run's later steps, there is an even sample."""
 LINES = "lines"
 """The tracing of a step that gives source lines and library calls, and distorted times."""
 
@@ -28,10 +30,11 @@ class Place(NamedTuple):
     number: Count | None = None
     backward: bool = False
     in_call: bool = False
+    caller: tuple[str, Count] | None = None
 
     @property
     def without_line(self) -> "Place":
-        return self._replace(file=None, number=None)
+        return self._replace(file=None, number=None, caller=None)
 
 
 class Row(NamedTuple):
@@ -107,6 +110,8 @@ class Phase(Struct):
     outputs: list[str]
     times: Annotated[list[StepTime], Meta(min_length=1)]
     traces: list[Trace]
+    absorbed: bool = False
+    """Its calls turned out to be a part of another phase's steps."""
 
 
 class Graph(Struct):
@@ -128,6 +133,7 @@ class Framework(Struct):
     isa: str | None = None
     onednn_enabled: bool | None = None
     library_headers: list[str] = []
+    loader_workers: bool | None = None
     trains: bool = False
     gradient_layers: list[Place] = []
     helpers: list[str] = []
@@ -145,6 +151,7 @@ class Process(Struct):
     frameworks: dict[str, Framework]
     notes: dict[str, str]
     phases: list[Phase]
+    openmp_runtimes: list[str] = []
 
     def __post_init__(self) -> None:
         if any(phase.framework not in self.frameworks for phase in self.phases):
