@@ -56,7 +56,7 @@ def device_work(loops: Sequence[Loop], names: Names, host: Run) -> Run | None:
     traces = [trace for loop in loops for trace in loop.traces]
     if not any(trace.device_kernels for trace in traces):
         return None
-    from kernlens.readers.traces.timeline import device_kernel
+    from kernlens.readers.timeline.kernel_names import device_kernel
 
     lines = {
         (kernel.place.without_line, kernel.host_op): kernel.place
