@@ -12,7 +12,7 @@ from kernlens import machine
 from kernlens.collectors.base import Options, ToolCheck
 from kernlens.collectors.job import Job, TryInstead
 from kernlens.collectors.onednn import verbose
-from kernlens.collectors.window import Sampling
+from kernlens.collectors.window import Sampling, Window
 from kernlens.errors import KernlensError
 from kernlens.process import Command
 from kernlens.readers.probe import saved
@@ -107,11 +107,12 @@ class InSteps:
     def notices(self, options: Options) -> Sequence[str]:
         return self._sampler.notices(options)
 
-    def collect(self, job: Job) -> None:
-        job.command = probed(job.command, job.folder, replace(job.options, trace=False))
+    def collect(self, job: Job, window: Window | None = None) -> None:
+        if window is None:
+            job.command = probed(job.command, job.folder, replace(job.options, trace=False))
         try:
             with _until_ended(job):
-                self._sampler.collect(job, lambda: _window(job))
+                self._sampler.collect(job, window or (lambda: _window(job)))
         finally:
             take_saved(job.folder)
 
@@ -180,6 +181,9 @@ def take_saved(folder: Path) -> list[tuple[bytes, saved.Process]]:
 
 def gather(job: Job) -> list[saved.Process]:
     """Join the probes' files into the launch's output, if they hold a step."""
+    for timeline in sorted(job.folder.glob("probe-*.timeline")):
+        path = timeline.rename(job.folder / f"timeline-{timeline.stem.partition('-')[2]}.json")
+        job.add_side_file(saved.TIMELINE, job.pack(path))
     found = take_saved(job.folder)
     processes = [process for _, process in found]
     loops, _ = main_loops(processes)
@@ -194,7 +198,7 @@ def gather(job: Job) -> list[saved.Process]:
 
 
 def _note_what_ran(job: Job, loop: Loop) -> None:
-    graphs = loop.process.frameworks[loop.phase.framework].graphs
+    graphs = loop.framework.graphs
     machine.remember(*filter(None, (loop.process.interpreter, *(graph.path for graph in graphs))))
     files = {place.file for trace in loop.phase.traces for place in trace.places if place.file}
     job.keep_digests(sorted(files))

@@ -150,7 +150,7 @@ def _entry(folder: Path, number: int, given: object) -> RunRecord:
         name = re.match(r"\w*", where)
         part = f'"{name[0]}" of launch {number}' if name and name[0] else f"launch {number}"
         if "matching regex" in problem:
-            problem = "Expected a path inside the folder"
+            problem = "Expected paths inside the folder"
         raise _damaged(folder, f"{part} is not valid. {problem}") from error
 
 

@@ -87,6 +87,7 @@ class Loop:
         self._created = self._saved = perf_counter()
         self._epoch = time.time() - self._created
         self._finished = False
+        self._paused = 0.0
         self._openmp: list[str] | None = None
         self._run_queue: list[tuple[int, float, float]] = []
 
@@ -160,6 +161,7 @@ class Loop:
                 self._end_step(ended, (now, cpu) if whole else None)
                 self._between_steps(ended)
             self._begin_step(tracer, name, rank)
+            self._paused += self._started - now
 
     def latest_tracer(self) -> Tracer:
         """For a step that no model call starts: the framework that was used last."""
@@ -281,6 +283,7 @@ class Loop:
                 "interpreter": sys.executable,
                 "rank": os.environ.get("RANK"),
                 "usable_cpus": _usable_cpus(),
+                "paused_ms": self._paused * 1000,
                 "openmp_runtimes": self._openmp_runtimes(),
                 "run_queue_share": self._run_queue_share(),
                 "frameworks": {tracer.name: tracer.facts() for tracer in self.tracers},

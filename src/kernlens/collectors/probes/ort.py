@@ -165,8 +165,11 @@ class OrtTracer:
             finally:
                 ms = (perf_counter() - started) * 1000
                 loop.call_ends(started, returned)
-                if state.profiled:
-                    self._ran(state, step if returned else None, ms)
+                if state.profiled and returned:
+                    self._ran(state, step, ms)
+                elif state.profiled:  # the profile may list a failed run or not, so start over
+                    self._spoiled.update(run[0] for run in state.runs if run[0])
+                    state.runs.clear()
 
         return run_as_step
 
@@ -243,7 +246,9 @@ class OrtTracer:
         finally:
             with suppress(OSError):
                 os.unlink(path)  # noqa: PTH108
-        for (step, line, ms), nodes in zip(runs, _nodes_by_run(events)):
+        parallel = state.arguments[0].execution_mode.name == "ORT_PARALLEL"
+        listed = _nodes_by_run(events, parallel)
+        for (step, line, ms), nodes in zip(runs, listed[max(len(listed) - len(runs), 0) :]):
             if any(node["args"]["op_name"].startswith(_RANDOM_OPS) for node in nodes):
                 state.may_restart = False  # it would draw its numbers from the start again
             if step is not None:
@@ -255,7 +260,7 @@ class OrtTracer:
         return {"version": self._ort.__version__, "threads": threads, "graphs": graphs[:64]}
 
 
-def _nodes_by_run(events: list[dict[str, Any]]) -> list[list[dict[str, Any]]]:
+def _nodes_by_run(events: list[dict[str, Any]], parallel: bool) -> list[list[dict[str, Any]]]:
     """Events are listed as they end, so a run's nodes come before it."""
     runs: list[list[dict[str, Any]]] = []
     nodes: dict[Any, list[dict[str, Any]]] = {}
@@ -264,7 +269,7 @@ def _nodes_by_run(events: list[dict[str, Any]]) -> list[list[dict[str, Any]]]:
             nodes.setdefault(event["tid"], []).append(event)
         elif event["name"] == "model_run":
             # In parallel mode other threads run its nodes; else those are another run's.
-            threads = [event["tid"]] if event["tid"] in nodes else list(nodes)
+            threads = [event["tid"]] if event["tid"] in nodes and not parallel else list(nodes)
             runs.append([node for thread in threads for node in nodes.pop(thread)])
     return runs
 

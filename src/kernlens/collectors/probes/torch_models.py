@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 import sys
 import weakref
+from itertools import islice
 from types import FrameType
 from typing import Any, Callable, NamedTuple
 
@@ -39,6 +40,8 @@ class Models:
         self.callers: dict[int, Caller] = {}
         self.helpers: set[str] = set()
         self.any_scripted = False
+        self.devices: set[str] = set()
+        """Those of the models' first weights, such as `cuda`."""
         self._roots: dict[str, Any] = {}
         self._optimizers: dict[str, Any] = {}
         self._watched: dict[int, Any] = {}
@@ -83,6 +86,7 @@ class Models:
                 self._name_layers(name, root)
 
     def _name_layers(self, name: str, root: Any) -> None:
+        self.devices.update(weight.device.type for weight in islice(root.parameters(), 1))
         for path, module in root.named_modules():
             if "_orig_mod" in path:  # inside a compiled module, whose layers are not called
                 continue

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import json
 import os
 import sys
 import threading
@@ -18,8 +19,8 @@ from .phases import Phase
 from .records import LINES, OPS, Line, Place, Step
 from .torch_compiles import Compiles
 from .torch_events import CLOCK, LAYER, Events
+from .torch_export import exported, scripted_layers
 from .torch_models import Layer, Models
-from .torch_scripts import layers_by_event
 
 # No two are neighbours, and the gaps are odd, so that a loop that alternates is seen whole.
 _FIRST_TRACED = {0: LINES, 2: LINES, 4: OPS, 7: OPS, 10: OPS, 13: OPS, 16: OPS, 21: LINES}
@@ -30,6 +31,7 @@ _PATIENCE_SECONDS = 4
 """Where steps have so many ops that tracing takes this long, and a fifth of the run, it pauses."""
 _MOST_CALLS = 2000
 _SETTLED_THREAD = 2
+_WARM_STEP = 7
 _LOG_LEVEL = "KINETO_LOG_LEVEL"
 _NO_RANGE = nullcontext()
 
@@ -41,6 +43,7 @@ class _Trace:
         self.step, self.profiler = step, profiler
         self.thread = threading.get_ident()
         self.running = self.whole = self.usable = True
+        self.device = len(profiler.kineto_activities) > 1
         self.one_call = False
         self.calls = self.returned_ns = 0
         self.clock: list[tuple[int, int]] = []
@@ -71,6 +74,7 @@ class TorchTracer:
         )
         self._gradient_layers: dict[Layer, Line] = {}
         self._loader_workers: bool | None = None
+        self._timeline_of: str | None = None
         self._spent = 0.0
         self._next: dict[str, int] = {}
         self._starting = self._range_left_open = False
@@ -229,21 +233,31 @@ class TorchTracer:
             return
         self._trace = None
         if trace.usable and step.ms:
-            until = trace.returned_ns if step.partial and not self._loop.step_name else None
-            results, scripted = trace.profiler.kineto_results, {}
-            if trace.profiler.with_modules:
-                scripted = layers_by_event(results, f"{self._loop.path()}.trace")
-            events = Events(results.events(), list(trace.layers), trace.lines, scripted)
-            rows = events.rows(trace.clock, until)
-            self.trains |= any(row.place.backward for row in rows)
-            self._range_left_open = events.range_left_open
-            if events.loader_workers is not None:
-                self._loader_workers = events.loader_workers
-            log = trace.library_log
-            other = events.other_work(log.records if log else [])
-            whole_log = log is None or log.complete
-            self._loop.add_trace(step, rows, whole=trace.whole, whole_log=whole_log, **other)
+            self._hand_over(trace)
         self._spent += perf_counter() - started
+
+    def _hand_over(self, trace: _Trace) -> None:
+        step, results, log = trace.step, trace.profiler.kineto_results, trace.library_log
+        path, scripted = self._loop.path(), {}
+        on_device = trace.device and step.tracing == OPS and not step.partial
+        keeps_timeline = on_device and self._timeline_of != step.phase and step.number >= _WARM_STEP
+        if trace.profiler.with_modules or keeps_timeline:
+            whole = exported(results, f"{path}.export")
+            scripted = scripted_layers(whole)
+            if keeps_timeline:
+                self._timeline_of = step.phase
+                with open(f"{path}.timeline", "w", encoding="ascii") as file:  # noqa: PTH123
+                    json.dump(whole, file)
+        events = Events(results.events(), list(trace.layers), trace.lines, scripted)
+        until = trace.returned_ns if step.partial and not self._loop.step_name else None
+        rows = events.rows(trace.clock, until)
+        self.trains |= any(row.place.backward for row in rows)
+        self._range_left_open = events.range_left_open
+        if events.loader_workers is not None:
+            self._loader_workers = events.loader_workers
+        other = events.other_work(log.records if log else [])
+        whole_log = log is None or log.complete
+        self._loop.add_trace(step, rows, whole=trace.whole, whole_log=whole_log, **other)
 
     def finish(self) -> None:
         self._halt()
@@ -257,6 +271,7 @@ class TorchTracer:
             "isa": capability() if capability else None,
             "onednn_enabled": bool(torch.backends.mkldnn.enabled),
             "library_headers": LibraryLog.headers,
+            "devices": sorted(self._models.devices),
             "trains": self.trains,
             "gradient_layers": [
                 Place(*layer).at(line) for layer, line in self._gradient_layers.items()

@@ -2,14 +2,20 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 from kernlens.model.caveats import Caveat
 from kernlens.model.costs import EXEC_TIME, Cost
+from kernlens.model.devices import NO_OP, Device
 from kernlens.model.profile import Detail, Profile, Run
+from kernlens.readers.logs.read import NoRecords
 from kernlens.readers.probe.loops import Loop
 from kernlens.readers.probe.naming import Names
+from kernlens.readers.probe.saved import TIMELINE
 from kernlens.readers.request import Request
+from kernlens.readers.source import Source
+from kernlens.readers.traces import torch_trace
 from kernlens.registry import format_named, module
 
 # For each library's format: the records that are its own, and those of them that are calls.
@@ -24,7 +30,7 @@ def library_calls(loop: Loop, names: Names, source: str, request: Request) -> It
     trace = next(iter(loop.line_traces), None)
     if trace is None:
         return
-    headers = loop.process.frameworks[loop.phase.framework].library_headers
+    headers = loop.framework.library_headers
     for name, (is_own, is_call) in _LIBRARIES.items():
         records = [record for record in trace.library_records if is_own.match(record.text)]
         if not records:
@@ -51,6 +57,14 @@ def library_calls(loop: Loop, names: Names, source: str, request: Request) -> It
         yield profile
 
 
+def timelines(request: Request) -> Iterator[Device]:
+    """Yield how each GPU spent one traced step: busy, or idle and why."""
+    side_files = request.recorded["side_files"] if request.recorded else {}
+    for path in side_files.get(TIMELINE, ()):
+        with suppress(NoRecords), Source(path, Request()) as source:
+            yield from torch_trace.read(source, Request(detail=request.detail)).runs[0].devices
+
+
 def device_work(loops: Sequence[Loop], names: Names, host: Run) -> Run | None:
     """Return a mean step's kernels, and note in `host` which op launched them."""
     traces = [trace for loop in loops for trace in loop.traces]
@@ -71,7 +85,7 @@ def device_work(loops: Sequence[Loop], names: Names, host: Run) -> Run | None:
             ms, calls = found.ms / len(traces), found.calls / len(traces)
             place = lines.get((found.place, found.host_op), found.place)
             run.cost(EXEC_TIME, kernel).add_bulk(ms, calls)
-            run.cost_from(names.origin(place, found.host_op), kernel).add_bulk(ms, calls)
+            run.cost_from(names.origin(place, found.host_op or NO_OP), kernel).add_bulk(ms, calls)
             if found.host_op:
                 launcher = names.kernel(found.host_op, found.arguments)
                 host.launched.setdefault(launcher, Cost()).add_bulk(ms, calls)

@@ -5,7 +5,15 @@ from statistics import median, quantiles
 from typing import NamedTuple
 
 from kernlens.model.steps import Steps
-from kernlens.readers.probe.saved import FIRST_STEPS, LINES, Phase, Process, StepTime, Trace
+from kernlens.readers.probe.saved import (
+    FIRST_STEPS,
+    LINES,
+    Framework,
+    Phase,
+    Process,
+    StepTime,
+    Trace,
+)
 
 _STEPS_FOR_A_TAIL = 20
 
@@ -19,6 +27,16 @@ class Loop(NamedTuple):
         """A first call can compile for minutes, and that must not outweigh the loop after it."""
         repeats = self.phase.count > 1
         return repeats, self.phase.total_ms - (self.phase.times[0].ms if repeats else 0)
+
+    @property
+    def framework(self) -> Framework:
+        return self.process.frameworks[self.phase.framework]
+
+    @property
+    def accelerators(self) -> list[str]:
+        """The devices, such as `cuda`, on which ops only start their work."""
+        named = [name for name in self.framework.devices if name not in ("cpu", "meta")]
+        return named or (["GPU"] if any(t.device_kernels for t in self.phase.traces) else [])
 
     def is_beside(self, other: "Loop") -> bool:
         """Say whether two processes ran the same loop at once, as ranks and workers do."""

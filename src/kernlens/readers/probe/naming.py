@@ -1,11 +1,13 @@
 """A probe's places and ops as origins and kernels."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
+from dataclasses import replace
 
 from kernlens.model.origins import Origin
 from kernlens.model.sites import Kernel, Role
 from kernlens.model.steps import OUTSIDE, PYTHON, UNTRACED
 from kernlens.readers.probe import saved
+from kernlens.readers.probe.loops import Loop
 from kernlens.readers.probe.saved import Place
 from kernlens.readers.traces.ort_kernels import node_kernel
 from kernlens.readers.traces.torch_kernels import op_kernel
@@ -14,11 +16,12 @@ from kernlens.readers.traces.torch_kernels import op_kernel
 class Names:
     untraced = Kernel(UNTRACED, UNTRACED, device="cpu")
 
-    def __init__(
-        self, source: str, framework: str, places: Iterable[Place], helpers: Iterable[str]
-    ) -> None:
-        self._source, self._framework = source, framework
-        models = {place.model for place in places if place.model}
+    def __init__(self, source: str, loops: Sequence[Loop]) -> None:
+        self._source, self._framework = source, loops[0].phase.framework
+        self._launches = bool(loops[0].accelerators)
+        helpers = loops[0].framework.helpers
+        traces = (trace for loop in loops for trace in loop.traces)
+        models = {place.model for trace in traces for place in trace.places if place.model}
         self._helpers = set(helpers) if models - set(helpers) else set()
         self._several = len(models - self._helpers) > 1
         self._kernels: dict[tuple[str, str], Kernel] = {}
@@ -46,7 +49,9 @@ class Names:
                 node.node, op, node.provider, node.input_type_shape, node.output_type_shape
             )
         given = saved.decoded(self._source, arguments, saved.TorchArguments)
-        return op_kernel(op, given.dims, given.types, given.strides, given.values)
+        kernel = op_kernel(op, given.dims, given.types, given.strides, given.values)
+        # An op that only launches its work has no rate.
+        return replace(kernel, flops=None, bytes_moved=None) if self._launches else kernel
 
 
 def _joined(model: str, layer: str) -> str:

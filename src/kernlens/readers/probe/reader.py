@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from statistics import median
 
 from kernlens.errors import KernlensError
@@ -19,6 +20,7 @@ from kernlens.readers.probe.saved import FORMATS
 from kernlens.readers.probe.typical import typical_step
 from kernlens.readers.request import Request
 from kernlens.readers.source import Source
+from kernlens.readers.traces.ort_profile import note_providers
 from kernlens.units import amount, counted
 
 DEVICE_FORMAT = "torch-probe-gpu"
@@ -39,9 +41,8 @@ def read(source: Source, request: Request) -> Profile:
     if not loops or loops[0].phase.framework not in FORMATS:
         raise KernlensError(f"{source.name}: it holds no step of a model. Record it again.")
     first = loops[0]
-    framework = first.process.frameworks[first.phase.framework]
-    places = [place for loop in loops for trace in loop.traces for place in trace.places]
-    names = Names(source.name, first.phase.framework, places, framework.helpers)
+    framework = first.framework
+    names = Names(source.name, loops)
     steps = steps_of(loops)
     run = Run(
         steps=steps,
@@ -60,7 +61,18 @@ def read(source: Source, request: Request) -> Profile:
     profile.companions += companions.library_calls(first, names, source.name, request)
     if device := companions.device_work(loops, names, run):
         device.version = run.version
+        run.devices = list(companions.timelines(request))
+        device.devices = [replace(one, beside_host=True) for one in run.devices]
         profile.companions.append(Profile(source.name, DEVICE_FORMAT, [EXEC_TIME], [device]))
+    elif first.accelerators:
+        text = (
+            f"The model is on {first.accelerators[0]}, whose activity the profiler did not record. "
+            "The step time holds, but an op's time is only that of starting its work, or of "
+            "waiting for earlier work."
+        )
+        profile.caveats.append(Caveat("asynchronous", None, text))
+    if first.phase.framework == "ort":
+        profile.caveats += note_providers(run, source.name)
     for companion in profile.companions:
         companion.runs[0].steps = steps
         companion.runs[0].conditions.warmed_up = any(trace.step for trace in first.line_traces)
@@ -97,7 +109,7 @@ def _add_costs(run: Run, steps: Steps, loops: Sequence[Loop], names: Names) -> N
 def _conditions(loops: Sequence[Loop], names: Names) -> Conditions:
     conditions = Conditions()
     for loop in loops:
-        framework = loop.process.frameworks[loop.phase.framework]
+        framework = loop.framework
         conditions.merge(
             Conditions(
                 recorded_gradients=[names.origin(place) for place in framework.gradient_layers],
@@ -133,10 +145,8 @@ def _facts(loops: Sequence[Loop], steps: Steps) -> Iterator[tuple[str, str]]:
         yield "rows", f"the mean of the processes, whose steps took {each} ms"
     if any("Dynamo" in op for trace in loops[0].traces for op, _ in trace.ops):
         yield "torch.compile", "what it compiled is one layer, on the line that calls it"
-    graphs = loops[0].process.frameworks[phase.framework].graphs
-    providers = dict.fromkeys(name for graph in graphs for name in graph.providers)
-    if set(providers) - {"CPUExecutionProvider"}:
-        yield "providers", ", ".join(providers)
+    if (paused := loops[0].process.paused_ms) > max(_NOTABLE_SHARE * phase.total_ms, 100):
+        yield "probe", f"{paused / 1000:.1f} s between steps, which the program's own clock sees"
 
 
 def _caveats(loops: Sequence[Loop], others: Sequence[Loop], steps: Steps) -> Iterator[Caveat]:

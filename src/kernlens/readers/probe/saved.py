@@ -15,6 +15,8 @@ VERSION = 1
 FORMATS = {"torch": "torch-probe", "ort": "ort-probe"}
 FIRST_STEPS = 64
 """All of these are timed. Of a long run's later steps, there is an even sample."""
+TIMELINE = "device_timeline"
+"""The role of a side file: the profiler's own trace of one step on a GPU."""
 LINES = "lines"
 """The tracing of a step that gives source lines and library calls, and distorted times."""
 
@@ -134,6 +136,7 @@ class Framework(Struct):
     onednn_enabled: bool | None = None
     library_headers: list[str] = []
     loader_workers: bool | None = None
+    devices: list[str] = []
     trains: bool = False
     gradient_layers: list[Place] = []
     helpers: list[str] = []
@@ -151,6 +154,8 @@ class Process(Struct):
     frameworks: dict[str, Framework]
     notes: dict[str, str]
     phases: list[Phase]
+    paused_ms: Amount = 0
+    """The time that the probe took between steps, in all."""
     openmp_runtimes: list[str] = []
 
     def __post_init__(self) -> None:

@@ -1,15 +1,16 @@
-import sys
-
 import torch
-from parts import Net, X
+from parts import Head, Net, X
 
-backend = sys.argv[2] if len(sys.argv) > 2 else "aot_eager"
-net = Net().eval()
-if sys.argv[1] == "module":
-    model = torch.compile(net, backend=backend)
-else:
-    model = torch.compile(lambda x: net(x).softmax(1), backend=backend)
+model, head = torch.compile(Net().eval(), backend="eager"), Head().eval()
+
+
+@torch.compile(backend="eager")
+def scores(hidden):
+    return head(hidden).softmax(1)
+
+
 with torch.no_grad():
     for _ in range(25):
-        result = model(X)
-print(result.sum().item(), torch._dynamo.utils.counters["stats"]["unique_graphs"])
+        scores(model(X))
+counters = torch._dynamo.utils.counters
+print(f"graphs: {counters['stats']['unique_graphs']}, breaks: {len(counters['graph_break'])}")

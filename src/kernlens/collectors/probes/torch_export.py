@@ -1,7 +1,4 @@
-"""The layers inside TorchScript, which calls no Python module.
-
-The profiler knows them, but gives them out only in the file that it saves.
-"""
+"""What PyTorch's profiler gives out only in the file that it saves."""
 
 from __future__ import annotations
 
@@ -13,19 +10,25 @@ from typing import Any
 
 _CALL = re.compile(r"([^.()]+)\(([^()]*)\)::")
 _SAME_MODULE = ("TOP", "SELF", "UNKNOWN_INSTANCE", "INSTANCE_NAME_UNKNOWN")
+_SHARED_KEYS = ("schemaVersion", "deviceProperties", "distributedInfo", "traceEvents")
 
 
-def layers_by_event(results: Any, path: str) -> dict[int, tuple[str, str]]:
-    """Return the path, below the scripted module, and the type of each op's layer."""
+def exported(results: Any, path: str) -> dict[str, Any]:
+    """Return the trace, without what names the host."""
     try:
         results.save(path)
         with open(path, encoding="utf-8", errors="replace") as file:  # noqa: PTH123
-            events = json.load(file)["traceEvents"]
+            whole = json.load(file, strict=False)
     finally:
         with suppress(OSError):
             os.unlink(path)  # noqa: PTH108
+    return {key: whole[key] for key in _SHARED_KEYS if key in whole}
+
+
+def scripted_layers(trace: dict[str, Any]) -> dict[int, tuple[str, str]]:
+    """TorchScript calls no Python module. Return each of its ops' layers: a path and a type."""
     found = {}
-    for event in events:
+    for event in trace["traceEvents"]:
         given = event.get("args", {})
         # Such as TOP(Net)::forward.up(Linear)::forward.
         calls = _CALL.findall(given.get("Module Hierarchy", ""))
