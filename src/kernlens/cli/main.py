@@ -88,7 +88,7 @@ def cli() -> None:
 def main() -> NoReturn:
     output.open_streams()
     # A profile is many small objects that all stay, and the default walks them again and again.
-    gc.set_threshold(200_000)
+    gc.set_threshold(2_000_000)
     for number in signal.Signals:
         # Under nohup, SIGHUP stays ignored.
         if number.name in ("SIGTERM", "SIGHUP") and signal.getsignal(number) == signal.SIG_DFL:
