@@ -1,4 +1,4 @@
-"""Compiles the scanners for a wheel. Without a compiler, the wheel is pure Python.
+"""Compiles each `_*.c` scanner for a wheel. Without a compiler, the wheel is pure Python.
 
 `python hatch_build.py` compiles them in place, and fails if it can't.
 """
@@ -14,12 +14,12 @@ from setuptools import Distribution, Extension
 from setuptools.errors import BaseError, CCompilerError
 
 SOURCE_ROOT = Path(__file__).resolve().parent / "src"
-MODULES = ("kernlens.readers.logs._scanner", "kernlens.readers.samples._folding")
+SOURCES = sorted(SOURCE_ROOT.rglob("_*.c"))
 
 
-def compile_scanner(root: Path, module: str = MODULES[0]) -> Path:
+def compile_scanner(root: Path, source: Path) -> Path:
     """Build the module under a folder that stands for site-packages, and return its path."""
-    source = SOURCE_ROOT.joinpath(*module.split(".")).with_suffix(".c")
+    module = ".".join(source.relative_to(SOURCE_ROOT).with_suffix("").parts)
     extension = Extension(module, [str(source)], py_limited_api=True)
     command = Distribution({"ext_modules": [extension]}).get_command_obj("build_ext")
     with tempfile.TemporaryDirectory() as scratch:
@@ -34,9 +34,9 @@ class ScannerHook(BuildHookInterface):
         self._folder = Path(tempfile.mkdtemp())
         try:
             root = SOURCE_ROOT if version == "editable" else self._folder
-            built = [compile_scanner(root, module) for module in MODULES]
+            built = [compile_scanner(root, source) for source in SOURCES]
         except (BaseError, CCompilerError, OSError) as error:
-            self.app.display_warning(f"Long logs will be read by plain Python: {error}")
+            self.app.display_warning(f"Long inputs will be read by plain Python: {error}")
             return
         if version != "editable":
             platform = sysconfig.get_platform().replace("-", "_").replace(".", "_")
@@ -49,5 +49,5 @@ class ScannerHook(BuildHookInterface):
 
 
 if __name__ == "__main__":
-    for name in MODULES:
-        print(compile_scanner(Path(sys.argv[1]) if sys.argv[1:] else SOURCE_ROOT, name))
+    for path in SOURCES:
+        print(compile_scanner(Path(sys.argv[1]) if sys.argv[1:] else SOURCE_ROOT, path))

@@ -5,7 +5,7 @@
 
 There is a target for each reader in the registry, and a few more. They run one after another.
 FOLDER keeps each one's corpus, log and finds. The only outcomes allowed are a result or
-KernlensError, within 10 seconds and 2 GB. The targets `scanner` and `folding` run the C code under
+KernlensError, within 10 seconds and 2 GB. The targets in SANITIZED run the C code under
 AddressSanitizer and UndefinedBehaviorSanitizer.
 
 Put a find in `tests/fixtures/fuzz/TARGET/`, where `test_fuzz.py` runs it again.
@@ -37,7 +37,7 @@ READERS = {
 }
 SEED_BYTES, WHOLE_SEED_BYTES = 3000, 100_000
 LIMITS = ["-timeout=10", "-rss_limit_mb=2000"]
-SANITIZED = {"scanner": "onednn", "folding": "perf"}
+SANITIZED = {"scanner": "onednn", "folding": "perf", "trace-scanner": "torch-trace"}
 TARGETS = [*SANITIZED, "detection", *READERS, "recording", "perf-map"]
 
 
@@ -60,9 +60,9 @@ def exercise(target: str, data: bytes, folder: Path) -> None:
     with contextlib.suppress(KernlensError):
         if target == "scanner":
             assert outcome(path, "compiled scanner") == outcome(path, "Python scanner")
-        elif target == "folding":
+        elif target in SANITIZED:
             with patch("kernlens.readers.samples.perf_script.FOLDED_FROM_BYTES", 0):
-                use(load([str(path)], "input", Request(format="perf")))
+                load([str(path)], "input", Request(format=SANITIZED[target]))
         elif target == "perf-map":
             perf_map.read(path)
         else:

@@ -19,8 +19,10 @@ def reading(way, block_bytes=2000):
     """Read even a short log as a long one is read, in many blocks."""
     with ExitStack() as stack:
         if way != "line by line":
-            stack.enter_context(patch.multiple(read, SCANNED_FROM_BYTES=0, BLOCK_BYTES=block_bytes))
-            stack.enter_context(patch.object(source, "HEAD_BYTES", block_bytes))
+            stack.enter_context(patch.object(read, "SCANNED_FROM_BYTES", 0))
+            stack.enter_context(
+                patch.multiple(source, HEAD_BYTES=block_bytes, BLOCK_BYTES=block_bytes)
+            )
         if way == "Python scanner":
             stack.enter_context(patch.object(scanner, "Scanner", scanner.PythonScanner))
         yield

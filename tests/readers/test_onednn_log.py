@@ -11,8 +11,8 @@ import kernlens
 from kernlens import KernlensError
 from kernlens.model.costs import CREATE_TIME
 from kernlens.model.profile import Detail, Dispatch
+from kernlens.readers import source
 from kernlens.readers.load import load
-from kernlens.readers.logs import read as logs
 from kernlens.readers.request import Request
 
 pytestmark = pytest.mark.usefixtures("either_path")
@@ -291,7 +291,7 @@ def test_a_long_log_with_damaged_stretches_gives_what_reading_line_by_line_gives
     clean = "".join(call(f"{1.23456 * n:g}", rows=n % 7) for n in range(1, 320))
     stretch = "".join(clean.splitlines(keepends=True)[80:90])
     text = clean + "".join(changes[kind](stretch) + clean for kind in kinds)
-    monkeypatch.setattr(logs, "BLOCK_BYTES", 60_000)
+    monkeypatch.setattr(source, "BLOCK_BYTES", 60_000)
 
     profile = load_text(text)
 

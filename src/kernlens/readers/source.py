@@ -21,6 +21,7 @@ from kernlens.readers.request import Request
 
 HEAD_BYTES = 1 << 16
 BLOCK_BYTES = 1 << 22
+READ_AHEAD_FROM_BYTES = 1 << 25
 _PIPE_BYTES = 1 << 20
 
 
@@ -51,15 +52,19 @@ class Source:
     def __exit__(self, *_: object) -> None:
         self._file.close()
 
-    def chunks(self, size: int | None = None) -> Iterator[bytes]:
+    def chunks(self) -> Iterator[bytes]:
         """Yield all the bytes, cut anywhere."""
-        self._read_bytes = size or BLOCK_BYTES
+        self._read_bytes = BLOCK_BYTES
         start, self._start = self._start, b""
         return filter(None, _chain(start, self._chunks))
 
-    def blocks(self, size: int | None = None) -> Iterator[bytes]:
+    def blocks(self) -> Iterator[bytes]:
         """Yield runs of whole lines. Only the last can lack its line end; CRLF is left as it is."""
-        return self._whole_lines(self.chunks(size), self.head)
+        blocks = self._whole_lines(self.chunks(), self.head)
+        status = os.fstat(self._file.fileno())
+        # A thread that waits on a pipe could not be interrupted.
+        is_long = stat.S_ISREG(status.st_mode) and status.st_size >= READ_AHEAD_FROM_BYTES
+        return _read_ahead(blocks) if is_long else blocks
 
     def lines(self) -> Iterator[tuple[int, str]]:
         """Yield each line with its number, without its line end."""
@@ -155,7 +160,7 @@ class Source:
     def _decoded(self, chunks: Iterator[bytes]) -> Iterator[bytes]:
         start = _take(chunks, 4)
         # A file that was emptied while its writer had it open starts with a hole, which is no text.
-        encoding = json.detect_encoding(start.replace(bytes(4), b""))
+        encoding = json.detect_encoding(re.sub(rb"^\0{4,}", b"", start))
         if encoding == "utf-8":
             yield from _chain(start, chunks)
         else:
@@ -216,6 +221,17 @@ class ChunkFile(io.RawIOBase):
 
 def split_lines(block: bytes) -> list[str]:
     return block.decode(errors="replace").replace("\r\n", "\n").removesuffix("\n").split("\n")
+
+
+def _read_ahead(blocks: Iterator[bytes]) -> Iterator[bytes]:
+    """Read and unpack the next block on another core, while the caller works on this one."""
+    from concurrent.futures import ThreadPoolExecutor
+
+    with ThreadPoolExecutor(1) as pool:
+        following = pool.submit(next, blocks, b"")
+        while block := following.result():
+            following = pool.submit(next, blocks, b"")
+            yield block
 
 
 def _take(chunks: Iterator[bytes], size: int) -> bytes:

@@ -24,6 +24,8 @@ typedef struct {
     double first;
     int64_t count;
     double total, low, high, squares;
+    /* Until take_totals(), squares are of distances from one call. That needs no division. */
+    double origin, distances;
 } Totals;
 
 typedef struct {
@@ -262,7 +264,7 @@ static int look_up(Scanner *self, Pass *pass, Record *record) {
 }
 
 static int add(Scanner *self, int64_t line, int32_t slot, double time) {
-    const Totals none = {0, 0, 0, 0, INFINITY, -INFINITY, 0};
+    const Totals none = {0, 0, 0, 0, INFINITY, -INFINITY, 0, 0, 0};
     while ((size_t)slot >= self->totals.size / sizeof none)
         if (append(&self->totals, &none, sizeof none) < 0) return -1;
     Totals *totals = (Totals *)self->totals.data + slot;
@@ -274,14 +276,13 @@ static int add(Scanner *self, int64_t line, int32_t slot, double time) {
         if (!before.first_line) return 0;
         time = before.first;
     }
-    if (totals->count) {
-        double count = (double)totals->count, gap = time - totals->total / count;
-        totals->squares += gap * gap * count / (count + 1);
-    }
-    totals->count++;
+    if (totals->count++ == 0) totals->origin = time;
+    double distance = time - totals->origin;
+    totals->distances += distance;
+    totals->squares += distance * distance;
     totals->total += time;
-    if (time < totals->low) totals->low = time;
-    if (time > totals->high) totals->high = time;
+    totals->low = time < totals->low ? time : totals->low;
+    totals->high = time > totals->high ? time : totals->high;
     return 0;
 }
 
@@ -336,6 +337,10 @@ static int64_t scan_lines(Scanner *self, Pass *pass, Text block, int64_t first_l
         record.line = (Text){at, (size_t)(stop - at) - (stop > at && stop[-1] == '\r')};
         record.number = first_line + count;
         at = newline ? newline + 1 : end;
+#ifdef __GNUC__
+        if (end - at > 2048)
+            for (int ahead = 1024; ahead < 1280; ahead += 64) __builtin_prefetch(at + ahead);
+#endif
 
         int outcome = split(pass, &record);
         if (outcome == SURE && (outcome = look_up(self, pass, &record)) == FAILED) return -1;
@@ -432,6 +437,11 @@ static PyObject *Scanner_take_totals(PyObject *object, PyObject *unused) {
     (void)unused;
     Scanner *self = (Scanner *)object;
     if (refuse_if_busy(self)) return NULL;
+    for (size_t slot = 0; slot < self->totals.size / sizeof(Totals); slot++) {
+        Totals *one = (Totals *)self->totals.data + slot;
+        if (one->count) one->squares -= one->distances * one->distances / (double)one->count;
+        if (one->squares < 0) one->squares = 0;
+    }
     PyObject *totals = as_bytes(&self->totals);
     forget(self);
     return totals;

@@ -157,21 +157,23 @@ class ProfileBuilder:
 
     def _books(self) -> dict[Account, dict[Site, Cost]]:
         """Return each account's costs, in order of first appearance."""
-        costs, first_lines = [], array("q")
-        for line, first, count, total, low, high, squares in scanner.TOTALS.iter_unpack(
-            self.scanner.take_totals()
-        ):
-            later = Spread(count, total, low, high, squares)
-            costs.append(Cost(count + 1, first + total, Spread(1, first, first, first), later))
-            first_lines.append(line)
+        totals = self.scanner.take_totals()
+        first_lines = memoryview(totals).cast("q")[:: scanner.TOTALS.size // 8].tolist()
+        first_lines += [0] * (len(self._kernels) - len(first_lines))
+        costs = [
+            Cost(
+                n + 1, first + rest, Spread(1, first, first, first), Spread(n, rest, low, high, sq)
+            )
+            for _, first, n, rest, low, high, sq in scanner.TOTALS.iter_unpack(totals)
+        ]
         books: dict[Account, dict[Site, Cost]] = {}
         executed, kernels = self._slots[Account.EXEC], self._kernels
         for account, slots in self._slots.items():
             if account is not Account.EXEC:  # a kernel shows its first call, not its creation
                 for key, slot in slots.items():
                     kernels[slot] = kernels[executed.get(key, slot)]
-            called = [slot for slot in slots.values() if slot < len(costs) and first_lines[slot]]
-            called.sort(key=first_lines.__getitem__)
+            line_of = first_lines.__getitem__
+            called = sorted(filter(line_of, slots.values()), key=line_of)
             books[account] = {kernels[slot]: costs[slot] for slot in called}
         return books
 

@@ -10,8 +10,6 @@ from kernlens.readers.request import Request
 from kernlens.readers.source import Source, split_lines
 from kernlens.registry import FORMAT_NAMES, LOG_FORMATS, module
 
-# A block that stays in the processor's cache between being read and being scanned.
-BLOCK_BYTES = 1 << 20
 # A shorter input is likely a paste. Reading all of it line by line shows where it was wrapped.
 SCANNED_FROM_BYTES = 1 << 16
 
@@ -35,7 +33,7 @@ class _Part(NamedTuple):
 def read_log(source: Source, request: Request) -> Profile:
     log = _Log(source.name, request)
     scans = len(source.head) >= SCANNED_FROM_BYTES
-    for part in _parts(source.blocks(BLOCK_BYTES), request.delimiter):
+    for part in _parts(source.blocks(), request.delimiter):
         log.read(part, scans=scans)
     profiles = log.finish()
     if log.warm_up_had_records is None and request.delimiter is not None and profiles:

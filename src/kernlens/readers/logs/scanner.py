@@ -23,7 +23,7 @@ Columns: TypeAlias = tuple[bytes, ...]
 """Single calls, as arrays of COLUMN_TYPES: their lines, slots, times and starts."""
 
 COLUMN_TYPES = "qidd"
-TOTALS = struct.Struct("qdqdddd")
+TOTALS = struct.Struct("qdqdddd16x")
 """A slot's first line (0 if it has no call), its first time, and the Spread of its later ones."""
 
 _TIME = re.compile(rb"(?:0|[1-9]\d{0,11})(?:\.\d{1,20})?(?:e[+-]\d\d)?")

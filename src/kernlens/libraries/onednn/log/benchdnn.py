@@ -63,7 +63,9 @@ class Reader(RecordReader[_Result | None]):
                 if self._own_template is None:
                     self.builder.not_understood(line)
             elif self._own_template and (found := self._own_template.fullmatch(text)):
-                self.take(line, _Result(dict(zip(self._columns, found.groups(), strict=True)), text))
+                self.take(
+                    line, _Result(dict(zip(self._columns, found.groups(), strict=True)), text)
+                )
             else:
                 self._own_template = None if template else self._own_template
                 marked.append((line, raw))

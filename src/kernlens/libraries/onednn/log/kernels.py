@@ -105,6 +105,9 @@ class ResizedKernel(Kernel):
     role, is_reference = map(_shared, ("role", "is_reference"))
     flops, bytes_moved, problem = map(_parsed, ("flops", "bytes_moved", "problem"))
 
+    # Not frozen, since a frozen class takes three times as long to fill.
+    __setattr__, __delattr__ = object.__setattr__, object.__delattr__
+
     def __new__(cls, **fields: Any) -> Any:
         """`dataclasses.replace` calls this, and gets an ordinary kernel."""
         return Kernel(**fields)
@@ -112,12 +115,8 @@ class ResizedKernel(Kernel):
     @classmethod
     def of(cls, pattern: Pattern, problem: str, stamp: str, time: str) -> "ResizedKernel":
         self = object.__new__(cls)
-        assign = object.__setattr__
-        assign(self, "key", pattern.key_head + problem)
-        assign(self, "_pattern", pattern)
-        assign(self, "_stamp", stamp)
-        assign(self, "_time", time)
-        assign(self, "_kept", None)
+        self.key = pattern.key_head + problem  # type: ignore[misc]
+        self._pattern, self._stamp, self._time, self._kept = pattern, stamp, time, None
         return self
 
     @property
@@ -135,9 +134,8 @@ class ResizedKernel(Kernel):
 
     @property
     def _whole(self) -> Kernel:
-        kept = self._kept or kernel_of(parse_line(self.line))
-        object.__setattr__(self, "_kept", kept)
-        return kept
+        self._kept = self._kept or kernel_of(parse_line(self.line))
+        return self._kept
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Kernel) and self.key == other.key
