@@ -216,3 +216,11 @@ def test_a_table_cut_above_its_footer_says_what_share_it_holds():
     (warning,) = kernlens.load(FIXTURES / "field/torch-table-no-footer.log").warnings
 
     assert "74% of the time: 460.928 ms of about 622.3 ms" in warning
+
+
+def test_the_attributes_of_openvino_2025():
+    profile = kernlens.load(FIXTURES / "onednn/openvino-2025-int8.log")
+    lines = (FIXTURES / "onednn/openvino-2025-int8.log").read_text().splitlines()
+
+    assert (profile.calls, profile.losses.count, profile.warnings) == (len(lines), 0, [])
+    assert profile.total_ms == pytest.approx(sum(float(x.rpartition(",")[2]) for x in lines))

@@ -20,7 +20,7 @@ _GAP = r"(?:,?\s+|[,;]|\s*\|\s*)"
 _FIGURE = r"-?\d{1,15}(?:[.,]\d{1,9})?(?:e[-+]\d\d)?"
 _SHARE = rf"(?:{_FIGURE}|-?nan|inf)%"
 _END = rf"(?P<share>{_SHARE}){_GAP}{_SHARE}{_GAP}{_FIGURE}{_GAP}(?P<calls>\d{{1,12}})(?![\d.])"
-_TYPE = r"^[\s|]*+(?P<op>(?:[^%]{0,300}?[^%\s])??)"
+_TYPE = r"^[\s|]*+(?P<op>[A-Za-z_](?: ?[^%\s\]]){0,300}?)"
 # Until 2.10, a node's row has its start before the time of its first call.
 _ROW = re.compile(
     rf"{_TYPE}{_GAP}(?:{_FIGURE}{_GAP})?{_FIGURE}{_GAP}(?P<ms>{_FIGURE}){_GAP}{_END}"
@@ -192,8 +192,7 @@ def _rows(lines: list[TableLine]) -> Iterator[tuple[TableLine, re.Match[str] | N
 
 
 def _find_row(text: str) -> re.Match[str] | None:
-    found = _ROW.match(text) if "%" in text else None
-    return found if found and found["op"] else None
+    return _ROW.match(text) if "%" in text else None
 
 
 def _row(line: int, found: re.Match[str]) -> _Row:

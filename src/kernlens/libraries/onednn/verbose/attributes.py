@@ -75,6 +75,7 @@ _FORK_NAMES = ("attr-legacy-", "src_dyn_quant_")
 _FORK_S_OWN = re.compile(
     r"(attr-legacy-[a-z-]+:[0-9:]*[0-9]|src_dyn_quant_[a-z_]+:[0-9]+(?:;|$|(?= )))"
 )
+_FORK_SIZES = re.compile(r"(?<=[0-9]):[0-9]::([0-9x]*)")
 _RENAMED = {
     "scratchpad_mode": "attr-scratchpad",
     "oscale": "attr-oscale",
@@ -87,8 +88,7 @@ _RENAMED = {
 
 @lru_cache(CACHED)
 def parse_attributes(text: str) -> Attributes:
-    if _FORK_S_OWN.search(text):
-        text = " ".join(_FORK_S_OWN.sub(r" \1 ", text).split())
+    text = _respell_fork(text)
     old = text.endswith(";") and " " not in text and not text.startswith(_FORK_NAMES)
     items = list(_old_items(text) if old else _items(text))
     if len(dict(items)) < len(items):
@@ -103,6 +103,12 @@ def parse_attributes(text: str) -> Attributes:
         tuple(map(parse_post_op, lists.get("attr-post-ops", []))),
         tuple(sorted(options, key=lambda item: item[0] in _PRINTED_LAST)),
     )
+
+
+def _respell_fork(text: str) -> str:
+    """Mend what OpenVINO's fork adds. A scale's sizes matter only where it has groups."""
+    text = _FORK_SIZES.sub(lambda m: f":sizes_{m[1]}" if m[1].count("x") > 1 else "", text)
+    return " ".join(_FORK_S_OWN.sub(r" \1 ", text).split()) if _FORK_S_OWN.search(text) else text
 
 
 def _items(text: str) -> Iterator[tuple[str, str]]:
