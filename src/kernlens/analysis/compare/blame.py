@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 from kernlens.analysis.compare.causes import Work, causes_of, main_origin
 from kernlens.analysis.compare.comparison import Blame, Comparison
-from kernlens.analysis.compare.explain import clipped, effect
+from kernlens.analysis.compare.explain import effect
 from kernlens.analysis.compare.groups import MODEL, parts_of
-from kernlens.analysis.compare.rows import DECIDED, ONE_SIDED, Cause, Change, ComparisonRow
+from kernlens.analysis.compare.rows import DECIDED, ONE_SIDED, Cause, Change, ComparisonRow, clipped
 from kernlens.analysis.compare.side_costs import SideCosts
 from kernlens.analysis.compare.verdicts import drift_of, stands_out
 from kernlens.analysis.significance import Verdict
@@ -26,7 +26,7 @@ _IN_SOURCE = ("python", "python-loop", "outside")
 
 
 def blame(comparison: Comparison, old: SideCosts, new: SideCosts) -> Blame | None:
-    if comparison.untimed or (row := _most_to_blame(comparison)) is None:
+    if comparison.untimed or comparison.only_waits or (row := _most_to_blame(comparison)) is None:
         return None
     if row.group:
         origin, causes = row.group.origin, row.group.causes
@@ -56,7 +56,7 @@ def _most_to_blame(comparison: Comparison) -> ComparisonRow | None:
     noise_is_known = exact or comparison.replicated
     drift = 1 if noise_is_known or not comparison.by else drift_of(rows)
     sign = {Verdict.WORSE: 1, Verdict.BETTER: -1}.get(comparison.verdict, 0)
-    if exact and comparison.difference:
+    if (exact or comparison.waiting) and comparison.difference:
         sign = 1 if comparison.difference > 0 else -1
 
     def moved(row: ComparisonRow, drift: float = drift) -> float:
@@ -83,7 +83,7 @@ def _most_to_blame(comparison: Comparison) -> ComparisonRow | None:
         return suspect if moved(suspect) >= _PREFERRED * moved(rival) else rival
     if suspect and (moved(suspect) > 0 or not comparison.replicated):
         return suspect
-    if rival or not sign or (comparison.devices and comparison.devices.is_about_waiting):
+    if rival or not sign:
         return rival
     largest = max(rows, key=lambda row: moved(row, 1))
     return largest if moved(largest, 1) > 0 else None
@@ -119,7 +119,7 @@ def _sentence(
         what = f": it {causes[0].words}{f', in `{code}`' if code else ''}"
     elif row.verdict in ONE_SIDED:
         what = ": it is new" if row.verdict is Verdict.ADDED else ": it no longer runs"
-    elif row.group and isinstance(site := row.site, Kernel):
+    elif row.group and isinstance(site := row.site, Kernel) and site.op != row.name:
         speed = "longer" if row.difference > 0 else "less time"
         what = f": its ops are the same, and {clipped(site.op)} takes {speed}"
     else:
@@ -138,7 +138,7 @@ def _subject(comparison: Comparison, row: ComparisonRow, origin: Origin) -> str:
             else f"the model's own code{kind}"
         )
     if comparison.by == ("layer",):
-        return f"{layer or 'the work outside the layers'}{line}"
+        return f"{layer or row.name}{line}"
     name = clipped(row.name).replace(MODEL, "the model")
     if not row.group and isinstance(site := row.site, Kernel):
         name = f"{name} {site.id}{f' ({clipped(site.shape)})' if site.shape and not layer else ''}"

@@ -38,7 +38,7 @@ __all__ = ["CompareOptions", "Comparison", "compare"]
 
 _DEFAULTS = CompareOptions()
 # If more of the time than this is in kernels with no partner, who asked for them pairs better.
-_UNPAIRED_SHARE = 0.1
+_UNPAIRED_SHARE = 0.01
 
 
 def compare(
@@ -121,7 +121,7 @@ def _grouping(
         return () if plain else options.by or ("layer",)
     if old.steps and new.steps and both_have("layer"):
         return ("layer",)
-    known = next((name for name in ("host_op", "layer") if both_have(name)), None)
+    known = next((name for name in ("host_op", "layer", "line") if both_have(name)), None)
     if old.nodes() and new.nodes():
         known = "layer"
         loose = [row for row in kernels if any(change.field == "op" for change in row.changes)]

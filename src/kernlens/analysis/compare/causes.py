@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from typing import TypeAlias
 
-from kernlens.analysis.compare.rows import Cause, Change, Part
+from kernlens.analysis.compare.rows import Cause, Change, Part, clipped
 from kernlens.analysis.compare.side_costs import SideCosts
 from kernlens.model.origins import Origin
 from kernlens.model.sites import Kernel, Role, Site
@@ -16,6 +16,7 @@ from kernlens.units import amount, count, counted
 _MUCH, _LITTLE = 0.25, 0.05
 _LOOP_FACTOR, _LOOP_CALLS = 4, 20
 _SMALL_OP_MS = 0.02
+_KERNEL_NAME = 50
 # Time in no op has no shapes to show a change, so it must move further than noise would move it.
 _OVERHEAD_FACTOR = 3
 _OVERHEAD_SHARE, _REPLICATED_OVERHEAD_SHARE = 0.03, 0.003
@@ -81,7 +82,8 @@ def causes_of(old: Work, new: Work) -> list[Cause]:
     """Return what differs. A cause stands before those that it brings along."""
     if not (old.kernels and new.kernels):
         return []
-    found = [cause for rule in _RULES if (cause := rule(old, new))]
+    rules = _DEVICE_RULES if new.side.on_device else _RULES
+    found = [cause for rule in rules if (cause := rule(old, new))]
     kinds = {cause.kind for cause in found}
     implied = {kind for cause in kinds for kind in _IMPLIES.get(cause, ())}
     return [cause for cause in found if cause.kind not in implied]
@@ -106,15 +108,26 @@ def sites_by_change(old: Work, new: Work) -> tuple[list[Site], list[Site]]:
     return ranked(old), ranked(new)
 
 
-def main_origin(old: Work, new: Work) -> Origin | None:
-    """Return the origin, on the costlier side, that holds most of the difference."""
+def main_origin(old: Work, new: Work, of_a_layer: bool = False) -> Origin | None:
+    """Return the origin, on the costlier side, that holds most of the difference.
+
+    In a row that spans layers, a layer or line is named only if it holds over half.
+    """
     more, less = (new, old) if new.parts and new.total >= old.total else (old, new)
     weights: dict[Origin, float] = defaultdict(float)
     for part in more.parts:
         spent = more.ops[op := part.site.op or ""]
         gained = max(spent - less.ops.get(op, 0), 1e-6 * spent)
         weights[part.origin._replace(host_op=None)] += gained * part.total / (spent or 1)
-    return max(weights, key=lambda origin: (bool(origin.file), weights[origin]), default=None)
+    main = max(weights, key=lambda origin: (bool(origin.file), weights[origin]), default=None)
+    if main is None or of_a_layer:
+        return main
+    half = sum(weights.values()) / 2
+    if sum(weight for origin, weight in weights.items() if origin.layer == main.layer) <= half:
+        main = main._replace(layer=None, layer_type=None)
+    if sum(weight for origin, weight in weights.items() if origin.line == main.line) <= half:
+        main = main._replace(file=None, number=None)
+    return main
 
 
 def _sums(items: Iterable[tuple[str, float]]) -> dict[str, float]:
@@ -288,6 +301,22 @@ def _calls(old: Work, new: Work) -> Cause | None:
     return Cause("calls", words, Change("calls", round(was, 1), round(now, 1)))
 
 
+def _host_op(old: Work, new: Work) -> Cause | None:
+    before, after = (_sums((p.origin.host_op or "", p.total) for p in w.parts) for w in (old, new))
+    was, now = (max(ops, key=ops.__getitem__) for ops in (before, after))
+    if not (was and now) or was in after or now in before:
+        return None
+    return Cause("op", f"now runs {now} instead of {was}", Change("op", was, now))
+
+
+def _device_kernel(old: Work, new: Work) -> Cause | None:
+    if not (cause := _other_op(old, new)):
+        return None
+    was, now = (clipped(str(name), _KERNEL_NAME) for name in cause.change[1:])
+    words = f"now runs the kernel {now} instead of {was}"
+    return Cause("kernel", words, cause.change._replace(field="kernel"))
+
+
 def _call_counts(old: Work, new: Work) -> Change:
     return Change("calls", round(old.calls, 1), round(new.calls, 1))
 
@@ -307,6 +336,8 @@ _RULES: Sequence[_Rule] = (
     _calls,
     _more_ops,
 )
+# A device kernel's shape is its grid, which differs between any two cards.
+_DEVICE_RULES: Sequence[_Rule] = (_dtype, _host_op, _device_kernel, _calls)
 _IMPLIES = {
     "dtype": ("other-ops",),
     "python-loop": ("calls", "other-ops", "layout", "copies", "layout-copies"),

@@ -36,7 +36,7 @@ def comparable(
                     f"{which}{profile.label} has no {chosen.name} data, so there is nothing to "
                     "compare. Record it again, or leave it out."
                 )
-    notes = [*_left_out(baseline, old), *_left_out(candidate, new)]
+    notes = list(_left_out((baseline, old), (candidate, new)))
     if first.metric.basis is not second.metric.basis:
         _require_shared_ops(old, new)
         template = (
@@ -137,21 +137,25 @@ def _metric(profile: Profile, name: str | None) -> Metric:
     raise KernlensError(f"--metric {name}: {profile.label} has only {names}.")
 
 
-def _left_out(given: Profile, used: Profile) -> Iterator[Caveat]:
-    if used is given and given.runs[0].steps:  # the rest is another view of the same step
-        return
-    for part in (given, *given.companions):
-        if part is not used:
-            yield Caveat.of(
-                "left-out",
-                None,
-                "Left out: the {other} records of {label} ({ms:,.1f} ms). Only {used} is "
-                "compared; `--from {other}` compares those.",
-                other=part.format,
-                label=given.label,
-                ms=part.total_ms or 0,
-                used=used.format,
-            )
+def _left_out(*sides: tuple[Profile, Profile]) -> Iterator[Caveat]:
+    """Each side is an input and the part of it that is compared."""
+    others: dict[tuple[str, str], list[str]] = {}
+    for given, used in sides:
+        if used is given and given.runs[0].steps:  # the rest is another view of the same step
+            continue
+        for part in (part for part in (given, *given.companions) if part is not used):
+            size = f"{given.label} ({part.total_ms or 0:,.1f} ms)"
+            others.setdefault((part.format, used.format), []).append(size)
+    for (other, compared), sizes in others.items():
+        yield Caveat.of(
+            "left-out",
+            None,
+            "Left out: the {other} records of {sizes}. Only {compared} is compared; "
+            "`--from {other}` compares those.",
+            other=other,
+            sizes=" and ".join(sizes),
+            compared=compared,
+        )
 
 
 def _basis_of(side: Measured) -> str:

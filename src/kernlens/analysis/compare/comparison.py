@@ -9,7 +9,7 @@ from typing import Any, Literal, NamedTuple
 from kernlens.analysis.compare.rows import Amount, Change, ComparisonRow, ratio_of
 from kernlens.analysis.compare.sides import DeviceTimes, Side, Wall
 from kernlens.analysis.selection import Selection
-from kernlens.analysis.significance import FINAL_LOOK, Judgement, Risk, Verdict
+from kernlens.analysis.significance import FINAL_LOOK, SMALLEST_CHANGE, Judgement, Risk, Verdict
 from kernlens.model.caveats import Caveat
 from kernlens.model.costs import Metric
 from kernlens.model.origins import NO_ORIGIN, Origin
@@ -200,15 +200,29 @@ class Comparison:
         return "function" if isinstance(self.entries[0].site, Function) else "kernel"
 
     @property
+    def waiting(self) -> DeviceTimes | None:
+        """The devices, if their span moved, and through their idle time more than their work."""
+        devices = self.devices
+        if not devices or self.has_steps or self.options.selection or not devices.is_about_waiting:
+            return None
+        return devices if _moved(devices.ratio) else None
+
+    @property
+    def only_waits(self) -> bool:
+        return bool(self.waiting) and not _moved(self.total_ratio or 1)
+
+    @property
     def lead(self) -> list[str]:
         """The sentences that the user must read first."""
         sentences = [str(self.other_inputs)] if self.other_inputs else []
+        if self.waiting:
+            sentences.append(self.waiting.sentence())
         return [*sentences, self.blame.sentence] if self.blame else sentences
 
     @property
     def explanation(self) -> list[str]:
         """Among mere kernels, a cause that many share says more than the one that lost most."""
-        if self.by or (self.blame and self.blame.origin != NO_ORIGIN):
+        if self.by or self.waiting or (self.blame and self.blame.origin != NO_ORIGIN):
             return [*self.lead, *self.causes]
         return [str(self.other_inputs), *self.causes] if self.other_inputs else self.causes
 
@@ -273,3 +287,7 @@ class Comparison:
             "counts": {verdict.value: counts[verdict] for verdict in Verdict},
             "rows": [entry.to_dict() for entry in self.listed()],
         }
+
+
+def _moved(ratio: float) -> bool:
+    return max(ratio, 1 / ratio) > 1 + SMALLEST_CHANGE

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from kernlens.analysis.compare.comparison import Comparison
-from kernlens.analysis.compare.rows import DECIDED, ONE_SIDED, Change, ComparisonRow
+from kernlens.analysis.compare.rows import DECIDED, ONE_SIDED, Change, ComparisonRow, clipped
 from kernlens.analysis.compare.run_length import moves_data
 from kernlens.analysis.significance import Verdict
 from kernlens.model import isa
@@ -13,7 +13,6 @@ from kernlens.model.sites import KERNEL_FIELDS, Kernel, Site
 from kernlens.units import amount, counted
 
 _MOST_CAUSES = 4
-_LONGEST_NAME = 120
 # A cause is named if it moves this much of the total, and this much of all that moved.
 _SHARE_OF_TOTAL, _SHARE_OF_MOVEMENT = 0.01, 0.05
 # In the order in which they claim a row: a new type or layout brings a new implementation along.
@@ -23,6 +22,7 @@ _FIELDS = {name: _VERBS.get(name, f"changed {name}") for name in _ORDER}
 # The same for a row of --by, by its first cause.
 _GROUP_VERBS = _FIELDS | {
     "op": "changed their main op",
+    "kernel": "run other kernels",
     "other-ops": "changed their ops",
     "python-loop": "changed their number of ops",
     "varying-shapes": "differ in how many shapes they get",
@@ -38,7 +38,7 @@ _GROUP_VERBS = _FIELDS | {
 
 def explain(comparison: Comparison) -> list[str]:
     sentences = [text for change in comparison.changes if (text := _about_the_run(change))]
-    if comparison.untimed:
+    if comparison.untimed or comparison.only_waits:
         return sentences
     if not comparison.by and comparison.noun != "kernel":
         return sentences + list(_by_name(comparison))
@@ -165,10 +165,6 @@ def _by_name(comparison: Comparison) -> Iterator[str]:
             yield f"{clipped(entry.name)} {verb}: {effect(comparison, entry.difference)}."
 
 
-def clipped(name: str) -> str:
-    return name if len(name) <= _LONGEST_NAME else f"{name[:_LONGEST_NAME]}..."
-
-
 def effect(comparison: Comparison, difference: float) -> str:
     metric = comparison.metric
     if metric.unit == "ms":
@@ -178,10 +174,9 @@ def effect(comparison: Comparison, difference: float) -> str:
         text = f"{difference:+,.0f} {metric.name}"
     # A share of a difference that may itself be noise, or is mostly cancelled, would mislead.
     real = metric.basis is Basis.SIMULATED or comparison.verdict in (Verdict.WORSE, Verdict.BETTER)
-    waiting = comparison.devices and comparison.devices.is_about_waiting
     if (
         real
-        and not waiting
+        and not comparison.waiting
         and comparison.difference
         and 0.005 <= (share := difference / comparison.difference) < 1.005
     ):

@@ -1,7 +1,7 @@
 """Rows by layer, line or any other field, so that other ops or shapes make one changed row."""
 
-from collections.abc import Hashable, Sequence
-from typing import NamedTuple, TypeAlias
+from collections.abc import Sequence
+from typing import NamedTuple
 
 from kernlens.analysis.compare import names
 from kernlens.analysis.compare.causes import Work, causes_of, main_origin, sites_by_change
@@ -12,11 +12,17 @@ from kernlens.errors import KernlensError
 from kernlens.model.costs import Basis, Cost
 from kernlens.model.origins import ORIGIN_FIELDS, Origin
 from kernlens.model.sites import Site
+from kernlens.model.steps import OUTSIDE, PYTHON
 
 MODEL = "(model)"
 _MOST_NAMES = 3
 
-_Key: TypeAlias = tuple[int | None, tuple[str | None, ...]]
+
+class _Key(NamedTuple):
+    values: tuple[str | None, ...]
+    kernel_row: int | None = None
+    apart: str | None = None
+    """Work in no layer that has a name of its own, such as the kernels that nothing launched."""
 
 
 class _Member(NamedTuple):
@@ -45,11 +51,9 @@ def grouped(
     before = _members(old, [(row.baseline_sites, row.baseline) for row in kernels])
     after = _members(new, [(row.candidate_sites, row.candidate) for row in kernels])
     layers = _paired_layers(before, after, is_graph=bool(old.nodes() and new.nodes()))
-    lines: names.Renaming = {}
-    if "line" in fields:
-        lines = names.pair_lines(*([(m.origin, m.site) for m in side] for side in (before, after)))
+    renamed = {place: _paired(name, before, after) for place, name in enumerate(fields)}
     found = [
-        _collected(old, before, by, depth, layers[0], lines),
+        _collected(old, before, by, depth, layers[0], renamed),
         _collected(new, after, by, depth, layers[1], {}),
     ]
     for side, groups in zip((old, new), found, strict=True):
@@ -57,8 +61,13 @@ def grouped(
     types = layer_types(old.profile) | layer_types(new.profile)
     rows = []
     for key in found[1] | found[0]:
-        values = dict(zip(fields, key[1], strict=True))
-        row = _row(values, (old, found[0].get(key)), (new, found[1].get(key)), "kernel" in by)
+        values = dict(zip(fields, key.values, strict=True))
+        row = _row(values, (old, found[0].get(key)), (new, found[1].get(key)))
+        no_layer = key.apart or (OUTSIDE if new.steps else None)
+        words = [_word(name, value, no_layer) for name, value in values.items()]
+        if "kernel" in by:
+            words.append((row.candidate_sites or row.baseline_sites)[0].op or "")
+        row.title = ", ".join(words)
         if row.group and row.group.origin and (layer := values.get("layer")) is not None:
             origin = row.group.origin
             kind = origin.layer_type if origin.layer == layer else types.get(layer)
@@ -72,7 +81,7 @@ def grouped(
 def parts_of(side: SideCosts, sites: Sequence[Site], amount: Amount) -> list[Part]:
     """Return one side of a kernel's row, by origin."""
     members = _members(side, [(sites, amount)])
-    return _parts(side, _collected(side, members, (), None, {}, {}).get((None, ())))
+    return _parts(side, _collected(side, members, (), None, {}, {}).get(_Key(())))
 
 
 def _members(side: SideCosts, rows: Sequence[tuple[Sequence[Site], Amount]]) -> list[_Member]:
@@ -95,13 +104,25 @@ def _paired_layers(
     return names.pair_nodes(old, new) if is_graph else names.pair_modules(old, new)
 
 
+def _paired(field: str, before: list[_Member], after: list[_Member]) -> names.Renaming:
+    """Return the baseline's values of a field that the candidate has under another name."""
+    sides = before, after
+    if field == "line":
+        return names.pair_lines(*([(m.origin, m.site) for m in side] for side in sides))
+    if field == "host_op":
+        return names.pair_ops(*([m.origin.host_op or "" for m in side] for side in sides))
+    if field == "op" and any(m.origin.layer for m in after):
+        return names.pair_ops(*([m.site.op or "" for m in side] for side in sides))
+    return {}
+
+
 def _collected(
     side: SideCosts,
     members: list[_Member],
     by: Sequence[str],
     depth: int | None,
     layers: names.Renaming,
-    lines: names.Renaming,
+    renamed: dict[int, names.Renaming],
 ) -> dict[_Key, _Found]:
     fields = [name for name in by if name != "kernel"]
     read = FieldReader(side.profile, fields, depth)
@@ -110,9 +131,14 @@ def _collected(
         named = origin
         if origin.layer is not None and origin.layer in layers:
             named = named._replace(layer=layers[origin.layer])
-        if lines and (line := origin.line) and line in lines:
-            named = named._replace(file=lines[line], number=None)
-        key = kernel_row if "kernel" in by else None, read.values(named, site)
+        values = read.values(named, site)
+        if any(renamed.values()):
+            values = tuple(renamed[at].get(v, v) if v else v for at, v in enumerate(values))
+        apart = None
+        if origin.layer is None and "layer" in by:
+            name = origin.host_op or site.op or ""
+            apart = name if name.startswith("(") and name not in (OUTSIDE, PYTHON) else None
+        key = _Key(values, kernel_row if "kernel" in by else None, apart)
         if (found := groups.get(key)) is None:
             found = groups[key] = _Found({}, [Cost() for _ in side.tables])
         count = cost.count if scale == 1 else cost.count * scale
@@ -123,7 +149,7 @@ def _collected(
 
 def _require_fields(side: SideCosts, fields: Sequence[str], groups: dict[_Key, _Found]) -> None:
     for place, name in enumerate(fields):
-        if name in ORIGIN_FIELDS and groups and all(key[1][place] is None for key in groups):
+        if name in ORIGIN_FIELDS and groups and all(key.values[place] is None for key in groups):
             raise KernlensError(
                 f"--by {name}: {side.profile.label} ({side.profile.format}) does not say which "
                 f"{name.replace('_', ' ')} asked for its work. Record both sides with "
@@ -141,7 +167,6 @@ def _row(
     values: dict[str, str | None],
     baseline: tuple[SideCosts, _Found | None],
     candidate: tuple[SideCosts, _Found | None],
-    is_kernel: bool,
 ) -> ComparisonRow:
     works, amounts, samples = [], [], []
     for side, found in (baseline, candidate):
@@ -155,26 +180,16 @@ def _row(
     old, new = works
     causes = causes_of(old, new)
     group = Group(values, old.parts, new.parts, (samples[0], samples[1]), causes)
-    group.origin = main_origin(old, new)
+    group.origin = main_origin(old, new, of_a_layer=values.get("layer") is not None)
     sites = sites_by_change(old, new)
-    words = [_word(name, value, group) for name, value in values.items()]
-    if is_kernel:
-        words.append((sites[1] or sites[0])[0].op or "")
     verdict, changes = unjudged(old.parts, new.parts), [cause.change for cause in causes]
-    return ComparisonRow(
-        *sites, amounts[0], amounts[1], verdict, changes, None, ", ".join(words), group
-    )
+    return ComparisonRow(*sites, amounts[0], amounts[1], verdict, changes, group=group)
 
 
-def _word(name: str, value: str | None, group: Group) -> str:
+def _word(name: str, value: str | None, no_layer: str | None) -> str:
     if value is not None:
         return value or MODEL
-    if name == "layer":  # such as "(outside the model)", or the kernels that nothing launched
-        parts = (*group.baseline, *group.candidate)
-        rows: set[Hashable] = {part.origin.host_op or part.site.op for part in parts}
-        if len(rows) == 1 and (only := str(rows.pop())).startswith("("):
-            return only
-    return f"(no {name.replace('_', ' ')})"
+    return no_layer if name == "layer" and no_layer else f"(no {name.replace('_', ' ')})"
 
 
 def _renamed(group: Group, layer: str) -> list[Change]:

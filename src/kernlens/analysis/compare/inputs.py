@@ -3,10 +3,8 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from kernlens.analysis.compare.explain import clipped
-from kernlens.analysis.compare.rows import ComparisonRow
+from kernlens.analysis.compare.rows import ComparisonRow, clipped
 from kernlens.analysis.compare.side_costs import SideCosts
-from kernlens.analysis.grouping import is_device_work
 from kernlens.model.caveats import Caveat
 from kernlens.model.profile import Profile
 from kernlens.model.sites import Kernel
@@ -93,7 +91,7 @@ def _has_new_shape(row: ComparisonRow) -> bool:
 def _first_shapes(side: SideCosts) -> dict[tuple[str, str], float]:
     """Return the cost by op and shape of its first tensor, which a quantised twin shares."""
     found: dict[tuple[str, str], float] = {}
-    if is_device_work(side.profile):  # its shapes are grids
+    if side.on_device:  # its shapes are grids
         return found
     for site, cost in side.costs.items():
         if isinstance(site, Kernel) and site.shape:

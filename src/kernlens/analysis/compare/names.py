@@ -1,4 +1,4 @@
-"""Which layers and source lines of two programs are the same one, under another name."""
+"""Which layers, ops and source lines of two programs are the same one, under another name."""
 
 import re
 from collections import Counter, defaultdict
@@ -16,6 +16,8 @@ Renaming: TypeAlias = dict[str, str]
 # torch.compile and the data-parallel wrappers put these into every path.
 _WRAPPERS = re.compile(r"(?:^|(?<=\.))(?:_orig_mod|_fsdp_wrapped_module)(?:\.|$)|^module(?:\.|$)")
 _BOUNDARY = re.compile(r"[_/ +]")
+_WORD = re.compile(r"[A-Za-z\d]+")
+_WORDS_OF_AN_OP = range(3, 12)
 _MOST_FUSED = 12
 _LONGEST_NAME = 1000
 
@@ -105,6 +107,27 @@ def pair_lines(old: Iterable[tuple[Origin, Site]], new: Iterable[tuple[Origin, S
     # Another line has moved into the place of one that is gone.
     rows.update({line: f"{line} (old)" for line in before if line in taken and line not in rows})
     return _changed(rows)
+
+
+def pair_ops(old: Iterable[str], new: Iterable[str]) -> Renaming:
+    """Give the baseline's ops the names of the candidate's that differ in one word.
+
+    Vendors and versions put their own word into an op: cudnn_batch_norm, miopen_batch_norm.
+    """
+    before, after = dict.fromkeys(old), dict.fromkeys(new)
+    added = {form: op for op in after if op not in before for form in _with_a_blank(op)}
+    rows: Renaming = {}
+    for op in (op for op in before if op not in after):
+        found = (added.get(form) for form in _with_a_blank(op))
+        if twin := next((name for name in found if name and name not in rows.values()), None):
+            rows[op] = twin
+    return rows
+
+
+def _with_a_blank(op: str) -> list[tuple[str, ...]]:
+    words = _WORD.findall(op)
+    places = range(len(words)) if len(words) in _WORDS_OF_AN_OP else ()
+    return [(*words[:at], "", *words[at + 1 :]) for at in places]
 
 
 def _work_by_line(parts: Iterable[tuple[Origin, Site]]) -> dict[str, set[Hashable]]:

@@ -72,6 +72,10 @@ class Group:
     """Where most of the difference is."""
 
 
+def clipped(name: str, width: int = 120) -> str:
+    return name if len(name) <= width else f"{name[: width - 3]}..."
+
+
 def ratio_of(baseline: float | None, candidate: float | None) -> float | None:
     if baseline is None or candidate is None:
         return None

@@ -7,6 +7,7 @@ from kernlens.analysis.compare.comparable import Measured
 from kernlens.analysis.compare.rows import Amount
 from kernlens.analysis.compare.run_length import Counts, moves_data, run_length
 from kernlens.analysis.compare.sides import Side, StepTimes
+from kernlens.analysis.grouping import is_device_work
 from kernlens.model.costs import Basis, Cost
 from kernlens.model.origins import NO_ORIGIN, Origin
 from kernlens.model.sites import Kernel, Site
@@ -19,6 +20,7 @@ class SideCosts:
         self.profile, self.metric = measured
         self.basis = self.metric.basis
         self.steps = StepTimes.of(self.profile)
+        self.on_device = is_device_work(self.profile)
         self.costs = self.profile.pooled(self.metric)
         if self.basis is Basis.SIMULATED:  # a function that ran with no miss was not removed
             self.costs = dict.fromkeys(self.profile.pooled(), _NOTHING) | self.costs

@@ -8,9 +8,18 @@ from typing import Any, NamedTuple
 from kernlens.analysis.compare.rows import ratio_of
 from kernlens.analysis.significance import judge
 from kernlens.model.costs import Metric
+from kernlens.model.devices import Idle
 from kernlens.model.profile import Profile, Run
+from kernlens.units import amount
 
 COMMUNICATION = "exposed communication"
+_REASONS = {
+    COMMUNICATION: "communication that nothing overlaps",
+    Idle.LAUNCH: "the host to launch kernels",
+    Idle.SYNC: "the host after a synchronisation",
+    Idle.LATENCY: "kernels to start",
+    Idle.UNKNOWN: "something that the input does not show",
+}
 
 
 class StepTimes(NamedTuple):
@@ -129,9 +138,16 @@ class DeviceTimes(NamedTuple):
 
     @property
     def is_about_waiting(self) -> bool:
-        """Whether idle time, and not work, makes most of the difference in the span."""
-        busy = self.candidate.busy_ms - self.baseline.busy_ms
-        return bool(self.difference) and busy / self.difference < 0.5
+        """Whether waiting, and not computing, makes most of the difference in the span."""
+        old, new = (s.busy_ms - s.exposed_communication_ms for s in (self.baseline, self.candidate))
+        return bool(self.difference) and (new - old) / self.difference < 0.5
+
+    def sentence(self) -> str:
+        old, new = (side.span_ms - side.busy_ms for side in (self.baseline, self.candidate))
+        cause, (was, now) = next(iter(self.waits.items()), ("", (old, new)))
+        why = f", chiefly for {_REASONS.get(cause, cause)}" if cause else ""
+        how = "longer" if self.difference > 0 else "less"
+        return f"The device waits {how}{why}: {amount(was)} -> {amount(now)} ms."
 
     def to_dict(self) -> dict[str, Any]:
         return {

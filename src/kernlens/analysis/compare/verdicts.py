@@ -132,17 +132,16 @@ def _by_changed_work(comparison: Comparison) -> None:
 
 def _by_waiting(comparison: Comparison) -> None:
     """A device that does the same work in a longer span has got worse."""
-    devices = comparison.devices
-    if not devices or comparison.verdict in DECIDED or comparison.has_steps:
+    if not (devices := comparison.waiting):
         return
-    moved = passed(1, devices.ratio, 1 + SMALLEST_CHANGE)
-    if moved is Verdict.SAME or not devices.is_about_waiting or comparison.options.selection:
+    moved = passed(1, devices.ratio, 1)
+    if comparison.verdict is moved:
         return
     if devices.interval:
         shown = not devices.interval[0] <= 1 <= devices.interval[1]
     else:
-        idle = [side.span_ms - side.busy_ms for side in (devices.baseline, devices.candidate)]
-        shown = passed(idle[0], idle[1], comparison.thresh) is moved
+        was, now = next(iter(devices.waits.values()), (1, devices.ratio))
+        shown = passed(was, now, comparison.thresh) is moved
     comparison.verdict = moved if shown else Verdict.INCONCLUSIVE
 
 

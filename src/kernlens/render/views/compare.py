@@ -49,7 +49,7 @@ def opening(comparison: Comparison, *, unfolded: bool = False) -> Iterator[Block
     setup = [Span(line, "dim") for line in _setup(comparison)]
     whole: list[str | Span] = [*compare_run.figures(comparison), *compare_run.gate(comparison)]
     inputs = [Span(str(comparison.other_inputs), "warn")] if comparison.other_inputs else []
-    blame = [comparison.blame.sentence] if comparison.blame else []
+    blame = comparison.lead[len(inputs) :]
     if comparison.has_steps:
         if inputs or blame:
             yield Paragraph([*inputs, *(Span(text, "bold") for text in blame)])
@@ -85,8 +85,8 @@ def headline(comparison: Comparison) -> str:
         text += f" (95% interval {span_of(comparison, comparison.interval)})"
     if exact and not comparison.replicated and comparison.verdict is Verdict.SAME:
         return f"{'More' if comparison.difference > 0 else 'Less'}: {text}."
-    if waiting := compare_run.waiting(comparison):
-        return f"{_verdict(comparison)}: {waiting}. Its kernels: {text}."
+    if devices := comparison.waiting:
+        return f"{_verdict(comparison)}: {compare_run.device_span(devices)}. Its kernels: {text}."
     return f"{_verdict(comparison)}: {text}."
 
 

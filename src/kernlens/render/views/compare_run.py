@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 
 from kernlens.analysis.compare.comparison import Comparison, Gate, Outcome
-from kernlens.analysis.compare.sides import COMMUNICATION, Wall
-from kernlens.analysis.significance import SMALLEST_CHANGE
+from kernlens.analysis.compare.sides import COMMUNICATION, DeviceTimes, Wall
 from kernlens.render.document import Column, Row, Span, Table
 from kernlens.render.views.compare_table import factor_of, quantity, signed, span
 from kernlens.units import amount, counted, ratio
 
 _NAMED = 3
+_TITLE_WIDTH = 40
 
 
 def figures(comparison: Comparison) -> Iterator[str]:
@@ -28,26 +28,10 @@ def figures(comparison: Comparison) -> Iterator[str]:
         yield _wall(comparison.wall)
 
 
-def waiting(comparison: Comparison) -> str | None:
-    """Say how the device's span moved, if its idle time and not its work moved it."""
-    devices = comparison.devices
-    if (
-        not devices
-        or not devices.is_about_waiting
-        or comparison.options.selection
-        or comparison.has_steps
-    ):
-        return None
-    if max(devices.ratio, 1 / devices.ratio) <= 1 + SMALLEST_CHANGE:
-        return None
-    old, new = devices.baseline, devices.candidate
-    text = f"the device's span went from {amount(old.span_ms)} to {amount(new.span_ms)} ms, "
-    text += ratio(devices.ratio)
-    if devices.interval:
-        text += f" (95% interval {span(devices.interval)})"
-    for cause, (was, now) in list(devices.waits.items())[:1]:
-        text += f", chiefly through {_wait(cause)} ({amount(was)} -> {amount(now)} ms)"
-    return text
+def device_span(devices: DeviceTimes) -> str:
+    old, new = amount(devices.baseline.span_ms), amount(devices.candidate.span_ms)
+    interval = f" (95% interval {span(devices.interval)})" if devices.interval else ""
+    return f"the device's span is {old} -> {new} ms, {ratio(devices.ratio)}{interval}"
 
 
 def device_table(comparison: Comparison) -> Iterator[Table]:
@@ -69,15 +53,15 @@ def device_table(comparison: Comparison) -> Iterator[Table]:
         )
         for name, (was, now) in lines.items()
     ]
-    title = (
-        "device"
-        if len(old.name + new.name) > 40
-        else old.name
-        if old.name == new.name
-        else f"{old.name} -> {new.name}"
-    )
+    title = " -> ".join(dict.fromkeys((old.name, new.name)))
     numbers = ("baseline", "candidate", "+/- ms", "ratio")
-    yield Table([Column(title, "text"), *(Column(name, "number") for name in numbers)], rows)
+    yield Table(
+        [
+            Column(title if len(title) <= _TITLE_WIDTH else "device", "text"),
+            *(Column(name, "number") for name in numbers),
+        ],
+        rows,
+    )
 
 
 def gate(comparison: Comparison) -> Iterator[Span]:
@@ -103,10 +87,6 @@ def _offenders(comparison: Comparison, found: Gate) -> Iterator[str]:
     if names:
         listed = [*names[:_NAMED], "..."] if len(names) > _NAMED else names
         yield f"{counted(len(names), comparison.noun)} ({', '.join(listed)})"
-
-
-def _wait(cause: str) -> str:
-    return cause if cause == COMMUNICATION else f'the idle time "{cause}"'
 
 
 def _wall(wall: Wall) -> str:

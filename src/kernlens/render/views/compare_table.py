@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from kernlens.analysis.compare.comparison import Comparison
-from kernlens.analysis.compare.rows import ONE_SIDED, Change, ComparisonRow
+from kernlens.analysis.compare.rows import ONE_SIDED, Change, ComparisonRow, clipped
 from kernlens.analysis.compare.run_length import moves_data
 from kernlens.analysis.significance import Verdict
 from kernlens.model.costs import Basis
@@ -140,7 +140,7 @@ def _cells(comparison: Comparison, entry: ComparisonRow) -> dict[str, Cell]:
     exact = comparison.metric.basis is Basis.SIMULATED and factor is not None and factor < 10
     return {
         "id": entry.site.id if entry.site else "",
-        "name": _clipped(entry.name, _NAME_WIDTH),
+        "name": clipped(entry.name, _LONGEST_NAME if entry.group else _NAME_WIDTH),
         "old": MISSING if added else quantity(comparison, entry.baseline.total),
         "new": MISSING if removed else quantity(comparison, entry.candidate.total),
         "difference": signed(comparison, entry.difference),
@@ -153,21 +153,25 @@ def _cells(comparison: Comparison, entry: ComparisonRow) -> dict[str, Cell]:
 def _group_details(comparison: Comparison, entry: ComparisonRow) -> list[str | Span]:
     by, site = comparison.by, entry.site
     about = [entry.fields.get(name) for name in ("layer_type", "line") if name not in by]
-    if len(entry.name) > _NAME_WIDTH:
-        about.insert(0, _clipped(entry.name, _LONGEST_NAME))
+    named = [value for change in entry.changes for value in change[1:]]
     if isinstance(site, Kernel) and "kernel" in by:
         about += [site.id, site.shape]
-    elif site and "op" not in by and site.op not in (entry.name, *about):
-        about.append(_clipped(site.op or "", _NAME_WIDTH))
-    changes = [_clipped(words(change), _LONGEST_NAME) for change in entry.changes]
+    elif site and "op" not in by and site.op not in (entry.name, *about, *named):
+        about.append(clipped(site.op or "", _NAME_WIDTH))
+    changes = [words(_shortened(change)) for change in entry.changes]
     return [*_packed(about), *(Span(line, "warn") for line in _packed(changes))]
+
+
+def _shortened(change: Change) -> Change:
+    old, new = (clipped(v, _NAME_WIDTH) if isinstance(v, str) else v for v in change[1:])
+    return Change(change.field, old, new)
 
 
 def _details(entry: ComparisonRow, has_namesake: bool) -> list[str | Span]:
     site = entry.site
     what: list[str] = []
     if len(entry.name) > _NAME_WIDTH:
-        what.append(_clipped(entry.name, _LONGEST_NAME))
+        what.append(clipped(entry.name, _LONGEST_NAME))
     measured: list[str | None] = []
     if isinstance(site, Kernel):
         what += _packed([site.node, site.shape, *_how(entry, site)])
@@ -180,10 +184,6 @@ def _details(entry: ComparisonRow, has_namesake: bool) -> list[str | Span]:
         return [*_packed([*what, *_packed(measured)])]
     changed = _packed([*measured, *map(words, entry.changes)])
     return [*what, *(Span(line, "warn") for line in changed)]
-
-
-def _clipped(name: str, width: int) -> str:
-    return name if len(name) <= width else f"{name[: width - 3]}..."
 
 
 def _how(entry: ComparisonRow, kernel: Kernel) -> list[str | None]:
