@@ -13,7 +13,7 @@ from kernlens.analysis.compare.verdicts import drift_of, stands_out
 from kernlens.analysis.significance import Verdict
 from kernlens.model.costs import Basis
 from kernlens.model.origins import NO_ORIGIN, Origin
-from kernlens.model.sites import KERNEL_FIELDS, Kernel
+from kernlens.model.sites import KERNEL_FIELDS, Kernel, Role
 from kernlens.units import count
 
 _SUSPECTS = 1000
@@ -52,6 +52,7 @@ def _about_kernel(
 
 def _most_to_blame(comparison: Comparison) -> ComparisonRow | None:
     rows = heapq.nlargest(_SUSPECTS, comparison.entries, key=lambda row: abs(row.difference))
+    rows = [row for row in rows if getattr(row.site, "role", None) is not Role.WAITING] or rows
     exact = comparison.metric.basis is Basis.SIMULATED
     noise_is_known = exact or comparison.replicated
     drift = 1 if noise_is_known or not comparison.by else drift_of(rows)

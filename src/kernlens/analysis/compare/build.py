@@ -1,8 +1,6 @@
 """Two profiles to a Comparison: match, scale, group, judge, explain, gate."""
 
-import operator
 from collections.abc import Sequence
-from typing import cast
 
 from kernlens.analysis.compare import guesses
 from kernlens.analysis.compare.blame import blame
@@ -12,27 +10,21 @@ from kernlens.analysis.compare.explain import explain
 from kernlens.analysis.compare.gate import gate
 from kernlens.analysis.compare.groups import grouped
 from kernlens.analysis.compare.inputs import other_inputs, other_outputs
-from kernlens.analysis.compare.matching import Match, match_functions, match_kernels, match_ops
-from kernlens.analysis.compare.names import pair_nodes
-from kernlens.analysis.compare.rows import DECIDED, Amount, Change, ComparisonRow, unjudged
+from kernlens.analysis.compare.kernel_rows import kernel_rows
+from kernlens.analysis.compare.rows import DECIDED, ComparisonRow
 from kernlens.analysis.compare.run_length import (
     Counts,
-    RunLength,
-    about_equal,
-    moves_data,
-    run_length,
 )
 from kernlens.analysis.compare.side_costs import SideCosts
 from kernlens.analysis.compare.sides import device_times, wall_times
 from kernlens.analysis.compare.unlogged import unlogged_types
 from kernlens.analysis.compare.verdicts import give_verdicts
 from kernlens.analysis.grouping import has_origins, require_groupings
-from kernlens.analysis.selection import Selection
 from kernlens.analysis.significance import Verdict
 from kernlens.errors import KernlensError
 from kernlens.model.costs import Basis
 from kernlens.model.profile import Profile
-from kernlens.model.sites import Function, Kernel
+from kernlens.model.sites import Function
 
 __all__ = ["CompareOptions", "Comparison", "compare"]
 
@@ -44,9 +36,9 @@ _UNPAIRED_SHARE = 0.01
 def compare(
     baseline: Profile, candidate: Profile, options: CompareOptions = _DEFAULTS
 ) -> Comparison:
-    first, second, notes = comparable(baseline, candidate, options.metric)
+    first, second, notes = comparable(baseline, candidate, options.metric, options.selection)
     old, new = SideCosts(first), SideCosts(second)
-    kernels, length = _kernel_rows(old, new, options.selection)
+    kernels, length = kernel_rows(old, new, options.selection)
     if not kernels:
         raise KernlensError(
             f"Neither {baseline.label} nor {candidate.label} has any {second.metric.name}"
@@ -54,13 +46,9 @@ def compare(
         )
     notes += unlogged_types(kernels, old, new)
     by = _grouping(old, new, kernels, options)
-    entries = grouped(kernels, old, new, by, options.depth) if by else kernels
-    # A function's gain is as much the news as its loss: an edit is usually meant to help.
-    if isinstance(entries[0].site, Function):
-        entries.sort(key=lambda entry: -abs(entry.difference))
-    else:
-        entries.sort(key=lambda entry: entry.baseline.total - entry.candidate.total)
-
+    # In a trace of a host and its device, `op` means the framework's op, as in its summary.
+    aliases = {"op": "host_op"} if new.on_device and new.profile is not candidate else {}
+    entries = grouped(kernels, old, new, by, options.depth, aliases) if by else kernels
     scales = length.scales(Counts(0, 1))
     changes, facts = run_facts(old.profile, new.profile)
     comparison = Comparison(
@@ -86,15 +74,25 @@ def compare(
         comparison.wall = wall_times(old.profile, new.profile, difference)
     give_verdicts(comparison, old, new, kernels)
     comparison.blame = blame(comparison, old, new)
-    if by:
-        blamed = comparison.blame and comparison.blame.row
-        proven = DECIDED if comparison.replicated else ()
-        entries.sort(key=lambda e: (e is not blamed, e.verdict not in proven, -abs(e.difference)))
     comparison.causes = explain(comparison)
+    _rank(comparison)
     if options.fail_on is not None:
         assumed = list(guesses.guesses(comparison, old, new, kernels))
         comparison.gate = gate(comparison, options.fail_on, assumed)
     return comparison
+
+
+def _rank(comparison: Comparison) -> None:
+    entries = comparison.entries
+    if comparison.by:
+        blamed = comparison.blame and comparison.blame.row
+        proven = DECIDED if comparison.replicated else ()
+        entries.sort(key=lambda e: (e is not blamed, e.verdict not in proven, -abs(e.difference)))
+    elif isinstance(entries[0].site, Function):
+        # A function's gain is as much the news as its loss: an edit is usually meant to help.
+        entries.sort(key=lambda entry: -abs(entry.difference))
+    else:
+        entries.sort(key=lambda entry: entry.baseline.total - entry.candidate.total)
 
 
 def _took_turns(baseline: Profile, candidate: Profile) -> bool:
@@ -122,7 +120,7 @@ def _grouping(
     if old.steps and new.steps and both_have("layer"):
         return ("layer",)
     known = next((name for name in ("host_op", "layer", "line") if both_have(name)), None)
-    if old.nodes() and new.nodes():
+    if old.nodes and new.nodes:
         known = "layer"
         loose = [row for row in kernels if any(change.field == "op" for change in row.changes)]
     else:
@@ -132,84 +130,3 @@ def _grouping(
     unpaired = sum(row.baseline.total + row.candidate.total for row in loose)
     whole = sum(row.baseline.total + row.candidate.total for row in kernels)
     return (known,) if unpaired > _UNPAIRED_SHARE * whole else ()
-
-
-def _kernel_rows(
-    old: SideCosts, new: SideCosts, selection: Selection
-) -> tuple[list[ComparisonRow], RunLength]:
-    rows = [
-        ComparisonRow(
-            before,
-            after,
-            old.amount(before),
-            new.amount(after),
-            unjudged(before, after),
-            changes,
-            title=title,
-        )
-        for before, after, changes, title in _matches(old, new, selection)
-    ]
-    length = RunLength()
-    uneven = [row for row in rows if row.baseline.calls != row.candidate.calls]
-    if old.basis is new.basis is Basis.TIMED and uneven:
-        if not (old.steps and new.steps):
-            length = run_length([_counts(row) for row in rows])
-        for row in uneven if length.factor == 1 else rows:
-            _scale(row, length)
-    if selection:
-        rows = [
-            r for r in rows if any(map(selection.accepts, (*r.candidate_sites, *r.baseline_sites)))
-        ]
-    if new.basis is Basis.SIMULATED:
-        rows = [row for row in rows if row.baseline.total or row.candidate.total]
-    return rows, length
-
-
-def _matches(old: SideCosts, new: SideCosts, selection: Selection) -> list[Match]:
-    if selection:
-        selection.require_match(old.profile, new.profile)
-    before, after = old.costliest_first(), new.costliest_first()
-    if old.basis is new.basis and any(isinstance(site, Kernel) for site in before[:1] + after[:1]):
-        # Kernels are selected afterwards, so that `--impl ref` keeps what they ran on before.
-        nodes = pair_nodes(old.nodes(), new.nodes())
-        return match_kernels(cast(list[Kernel], before), cast(list[Kernel], after), nodes)
-    if selection:
-        before, after = ([s for s in side if selection.accepts(s)] for side in (before, after))
-    if old.basis is not new.basis:
-        return match_ops(before, after)
-    return match_functions(cast(list[Function], before), cast(list[Function], after))
-
-
-def _counts(row: ComparisonRow) -> Counts:
-    site = (row.candidate_sites or row.baseline_sites)[0]
-    before, after = row.baseline.calls or 0, row.candidate.calls or 0
-    if isinstance(site, Kernel) and site.node and row.changes:
-        # Two nodes that were fused into one are not half the calls.
-        old, new = (
-            {getattr(s, "node", None) for s in side}
-            for side in (row.baseline_sites, row.candidate_sites)
-        )
-        before, after = before / len(old), after / len(new)
-    return Counts(before, after, moves_data(site))
-
-
-def _scale(row: ComparisonRow, length: RunLength) -> None:
-    """Bring both sides to one length, and note a count of calls that still differs."""
-    counts = _counts(row)
-    old_scale, new_scale = length.scales(counts)
-    row.baseline, row.candidate = (
-        _scaled(row.baseline, old_scale),
-        _scaled(row.candidate, new_scale),
-    )
-    same_count = operator.eq if length.factor == 1 else about_equal
-    if row.is_paired and not same_count(counts.baseline * old_scale, counts.candidate * new_scale):
-        row.changes = [*row.changes, Change("calls", row.baseline.calls, row.candidate.calls)]
-
-
-def _scaled(amount: Amount, scale: float) -> Amount:
-    if scale == 1:
-        return amount
-    calls = round((amount.calls or 0) * scale, 9)
-    return amount._replace(
-        calls=int(calls) if calls.is_integer() else calls, total=amount.total * scale
-    )

@@ -7,6 +7,7 @@ from kernlens import registry
 from kernlens.analysis.compare.matching import ELSEWHERE, op_of
 from kernlens.analysis.compare.rows import Change
 from kernlens.analysis.grouping import is_device_work
+from kernlens.analysis.selection import Selection
 from kernlens.errors import KernlensError
 from kernlens.model import isa
 from kernlens.model.caveats import Caveat
@@ -22,10 +23,10 @@ class Measured(NamedTuple):
 
 
 def comparable(
-    baseline: Profile, candidate: Profile, metric: str | None
+    baseline: Profile, candidate: Profile, metric: str | None, selection: Selection
 ) -> tuple[Measured, Measured, list[Caveat]]:
     """Return the part of each input to compare, and notes on it. Refuse a senseless pair."""
-    old, new = _shared_parts(baseline, candidate)
+    old, new = _shared_parts(baseline, candidate, selection)
     first, second = Measured(old, _metric(old, metric)), Measured(new, _metric(new, metric))
     for profile, chosen in (first, second):
         launches = profile.runs
@@ -82,13 +83,16 @@ def _fact(profile: Profile, name: str) -> str | int | None:
     return " | ".join(sorted(map(str, values))) if len(values) > 1 else next(iter(values), None)
 
 
-def _shared_parts(baseline: Profile, candidate: Profile) -> tuple[Profile, Profile]:
+def _shared_parts(
+    baseline: Profile, candidate: Profile, selection: Selection
+) -> tuple[Profile, Profile]:
     pairs = [
         (old, new)
         for old in (baseline, *baseline.companions)
         for new in (candidate, *candidate.companions)
     ]
-    if not (baseline.runs[0].steps and candidate.runs[0].steps):
+    is_chosen = selection and any(map(selection.accepts, candidate.pooled()))
+    if not is_chosen and not (baseline.runs[0].steps and candidate.runs[0].steps):
         # The host's ops only launch a device's work and wait for it.
         pairs.sort(key=lambda pair: not all(map(is_device_work, pair)))
     for fits in (_same_format, _same_family, _same_ops):

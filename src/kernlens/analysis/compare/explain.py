@@ -1,6 +1,6 @@
 """A few sentences on what accounts for a difference. Each row counts towards one cause."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from kernlens.analysis.compare.comparison import Comparison
@@ -46,12 +46,14 @@ def explain(comparison: Comparison) -> list[str]:
     for entry in comparison.entries:
         if cause := _cause(entry):
             causes.setdefault(cause, []).append(entry)
-    moved = {cause: abs(sum(e.difference for e in found)) for cause, found in causes.items()}
+    sums = {cause: sum(e.difference for e in found) for cause, found in causes.items()}
+    moved = {cause: abs(total) for cause, total in sums.items()}
     least = max(_SHARE_OF_TOTAL * comparison.whole, _SHARE_OF_MOVEMENT * sum(moved.values()))
     for cause in sorted(causes, key=moved.__getitem__, reverse=True)[:_MOST_CAUSES]:
         if moved[cause] and moved[cause] >= least:
+            size = effect(comparison, sums[cause])
             worded = _about_groups if comparison.by else _sentence
-            sentences += filter(None, [worded(comparison, cause, causes[cause])])
+            sentences += filter(None, [worded(comparison, cause, causes[cause], size)])
     return sentences
 
 
@@ -86,11 +88,15 @@ def _cause(entry: ComparisonRow) -> str | None:
 
 
 def _on_reference(sites: Sequence[Site]) -> bool:
-    return any(isinstance(site, Kernel) and site.is_reference for site in sites)
+    for site in sites:  # noqa: SIM110 - a generator for each of 200,000 rows takes a second
+        if isinstance(site, Kernel) and site.is_reference:
+            return True
+    return False
 
 
-def _about_groups(comparison: Comparison, cause: str, entries: list[ComparisonRow]) -> str | None:
-    size = effect(comparison, sum(entry.difference for entry in entries))
+def _about_groups(
+    comparison: Comparison, cause: str, entries: list[ComparisonRow], size: str
+) -> str | None:
     if len(entries) > 1:
         example = _example(entries, cause) if cause in _FIELDS and cause != "shape" else ""
         rows = counted(len(entries), comparison.noun)
@@ -102,29 +108,30 @@ def _about_groups(comparison: Comparison, cause: str, entries: list[ComparisonRo
     return f"{clipped(entry.name)} {words or entry.group.causes[0].words}: {size}."
 
 
-def _sentence(comparison: Comparison, cause: str, entries: list[ComparisonRow]) -> str:
+def _sentence(comparison: Comparison, cause: str, entries: list[ComparisonRow], size: str) -> str:
     one = len(entries) == 1
     kernels = f"{len(entries):,} {_common_op(entries)}kernel{'' if one else 's'}"
-    size = effect(comparison, sum(entry.difference for entry in entries))
     if cause in _FIELDS:
         return f"{kernels} {_FIELDS[cause]}{_example(entries, cause)}: {size}."
     if cause in ("worse", "better"):
         speed = "slower" if cause == "worse" else "faster"
         doubt = "" if comparison.replicated or comparison.changes else " That can be noise."
         return f"{kernels} ran {speed} with no change in the log: {size}.{doubt}"
-    what = {
-        "data movement": _call_count(entries, _common_op(entries).strip() or "data movement"),
-        "calls": f"{_call_count(entries, 'call')} of {kernels}",
-        "to reference": f"{kernels} fell to a reference implementation{_example(entries, 'impl')}",
-        "from reference": f"{kernels} left a reference implementation{_example(entries, 'impl')}",
-        "added": f"{kernels} {'is' if one else 'are'} new",
-        "removed": f"{kernels} no longer {'runs' if one else 'run'}",
-    }[cause]
+    if cause == "data movement":
+        what = _call_count(entries, _common_op(entries).strip() or cause)
+    elif cause == "calls":
+        what = f"{_call_count(entries, 'call')} of {kernels}"
+    elif cause in ("added", "removed"):
+        new, gone = ("is new", "no longer runs") if one else ("are new", "no longer run")
+        what = f"{kernels} {new if cause == 'added' else gone}"
+    else:
+        verb = "fell to" if cause == "to reference" else "left"
+        what = f"{kernels} {verb} a reference implementation{_example(entries, 'impl')}"
     return f"{what}: {size}."
 
 
 def _common_op(entries: list[ComparisonRow]) -> str:
-    ops = {entry.name for entry in entries}
+    ops = {(entry.candidate_sites or entry.baseline_sites)[0].op for entry in entries}
     return f"{ops.pop()} " if len(ops) == 1 else ""
 
 
@@ -136,16 +143,15 @@ def _call_count(entries: list[ComparisonRow], noun: str) -> str:
 
 
 def _example(entries: list[ComparisonRow], field: str) -> str:
-    weights: Counter[str] = Counter()
+    weights: dict[Change, float] = defaultdict(float)
     for entry in entries:
         for change in entry.changes:
             if change.field == field:
-                weights[f"{change.baseline} to {change.candidate}"] += round(
-                    1e6 * abs(entry.difference)
-                )
+                weights[change] += abs(entry.difference)
     if not weights:
         return ""
-    return f" ({'chiefly ' if len(weights) > 1 else ''}{clipped(weights.most_common(1)[0][0])})"
+    _, old, new = max(weights, key=weights.__getitem__)
+    return f" ({'chiefly ' if len(weights) > 1 else ''}{clipped(f'{old} to {new}')})"
 
 
 def _by_name(comparison: Comparison) -> Iterator[str]:

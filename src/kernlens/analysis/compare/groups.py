@@ -5,7 +5,15 @@ from typing import NamedTuple
 
 from kernlens.analysis.compare import names
 from kernlens.analysis.compare.causes import Work, causes_of, main_origin, sites_by_change
-from kernlens.analysis.compare.rows import Amount, Change, ComparisonRow, Group, Part, unjudged
+from kernlens.analysis.compare.rows import (
+    Amount,
+    Change,
+    ComparisonRow,
+    Group,
+    Part,
+    unjudged,
+    whole,
+)
 from kernlens.analysis.compare.side_costs import SideCosts
 from kernlens.analysis.grouping import FieldReader, layer_types
 from kernlens.errors import KernlensError
@@ -45,12 +53,18 @@ def grouped(
     new: SideCosts,
     by: Sequence[str],
     depth: int | None,
+    aliases: dict[str, str],
 ) -> list[ComparisonRow]:
-    """Split the rows of kernels by origin and sum them by these fields. The totals stay."""
+    """Split the rows of kernels by origin and sum them by these fields. The totals stay.
+
+    `aliases` has the fields whose values are read from another.
+    """
+    titles = [name for name in by if name != "kernel"]
+    by = [aliases.get(name, name) for name in by]
     fields = [name for name in by if name != "kernel"]
     before = _members(old, [(row.baseline_sites, row.baseline) for row in kernels])
     after = _members(new, [(row.candidate_sites, row.candidate) for row in kernels])
-    layers = _paired_layers(before, after, is_graph=bool(old.nodes() and new.nodes()))
+    layers = _paired_layers(before, after, is_graph=bool(old.nodes and new.nodes))
     renamed = {place: _paired(name, before, after) for place, name in enumerate(fields)}
     found = [
         _collected(old, before, by, depth, layers[0], renamed),
@@ -61,7 +75,7 @@ def grouped(
     types = layer_types(old.profile) | layer_types(new.profile)
     rows = []
     for key in found[1] | found[0]:
-        values = dict(zip(fields, key.values, strict=True))
+        values = dict(zip(titles, key.values, strict=True))
         row = _row(values, (old, found[0].get(key)), (new, found[1].get(key)))
         no_layer = key.apart or (OUTSIDE if new.steps else None)
         words = [_word(name, value, no_layer) for name, value in values.items()]
@@ -172,7 +186,7 @@ def _row(
     for side, found in (baseline, candidate):
         work = Work(_parts(side, found), side)
         works.append(work)
-        calls = round(sum(part.calls for part in work.parts), 9)
+        calls = whole(sum(part.calls for part in work.parts))
         amounts.append(Amount(calls if side.basis is Basis.TIMED else None, work.total))
         samples.append(
             side.evened(found.launches if found else [Cost()] * len(side.tables), work.total)

@@ -59,8 +59,9 @@ def _listed(texts: Sequence[str]) -> str:
 
 def _by_kernels(old: SideCosts, new: SideCosts, rows: Sequence[ComparisonRow]) -> Caveat | None:
     """A log does not name the model's inputs, but other ones change nearly every shape in it."""
-    whole = sum(row.candidate.total for row in rows)
-    if sum(row.candidate.total for row in rows if _has_new_shape(row)) <= _NEARLY_ALL * whole:
+    differing = (row for row in rows if row.changes or not row.baseline_sites)
+    moved = sum(row.candidate.total for row in differing if _has_new_shape(row))
+    if not moved or moved <= _NEARLY_ALL * sum(row.candidate.total for row in rows):
         return None
     before, after = _first_shapes(old), _first_shapes(new)
     ops = {op for op, _ in before} & {op for op, _ in after}

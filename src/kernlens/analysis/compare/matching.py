@@ -1,20 +1,26 @@
 """Which sites of two profiles stand for the same work. Each tier takes what the last one left."""
 
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from array import array
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
+from operator import attrgetter
 from typing import Generic, NamedTuple, TypeVar
 
 from kernlens.analysis.compare.names import Renaming
 from kernlens.analysis.compare.rows import Change
+from kernlens.model.costs import Cost
 from kernlens.model.ops import FrameworkOp
 from kernlens.model.sites import KERNEL_FIELDS, Function, Kernel, Site
 
 S = TypeVar("S", bound=Site)
 
+_key = attrgetter("key")
+
 ELSEWHERE = "(outside the kernels)"
 _PLAIN_FIELDS = tuple(field.name for field in KERNEL_FIELDS if field.change)
 # Pairwise work is done only among this many kernels a side, so that time stays linear.
 _FEW = 8
+_NONE, _SEVERAL = -1, -2
 # On the CPU, one function of ggml serves all these ops, which Vulkan times under their own names.
 _GGML_DISPATCHERS = {
     "UNARY": "ABS SGN NEG STEP TANH ELU RELU SIGMOID GELU GELU_ERF GELU_QUICK SILU HARDSWISH "
@@ -24,7 +30,7 @@ _GGML_DISPATCHERS = {
 
 
 class Match(NamedTuple):
-    """Sites keep the order in which they were given. A side is empty if added or removed."""
+    """The costliest sites come first. A side is empty if added or removed."""
 
     baseline: Sequence[Site]
     candidate: Sequence[Site]
@@ -35,6 +41,25 @@ class Match(NamedTuple):
 class _Unmatched(Generic[S]):
     def __init__(self, baseline: Iterable[S], candidate: Iterable[S]) -> None:
         self.baseline, self.candidate = list(baseline), list(candidate)
+
+    def take_singles(
+        self, key: Callable[[S], Hashable], changes: Callable[[S, S], Sequence[Change] | None]
+    ) -> Iterator[Match]:
+        """Pair the sites that are alone with their key on both sides, unless `changes` is None.
+
+        It builds no groups, since this is how nearly all of 200,000 kernels pair.
+        """
+        if not (self.baseline and self.candidate):
+            return
+        before: list[S | None] = [*self.baseline]
+        after: list[S | None] = [*self.candidate]
+        for twin, at in enumerate(_only_partners(self.baseline, self.candidate, key)):
+            if at >= 0:
+                was, now = self.baseline[twin], self.candidate[at]
+                if (found := changes(was, now)) is not None:
+                    before[twin] = after[at] = None
+                    yield Match((was,), (now,), found)
+        self.baseline, self.candidate = list(filter(None, before)), list(filter(None, after))
 
     def take(
         self, key: Callable[[S], Hashable], split: Callable[[list[S], list[S]], Iterable[Match]]
@@ -56,27 +81,51 @@ class _Unmatched(Generic[S]):
         return [Match(old, new) for old, new in (*removed, *added)]
 
 
+def _only_partners(
+    old: Sequence[S], new: Sequence[S], key: Callable[[S], Hashable]
+) -> Sequence[int]:
+    """For each old site, return the place of the new one that alone shares its key, if any."""
+    partners = array("i", [_NONE]) * len(old)
+    places: dict[Hashable, int] = {}
+    for at, value in enumerate(map(key, old)):
+        if (first := places.setdefault(value, at)) != at:
+            partners[first] = _SEVERAL
+    for at, value in enumerate(map(key, new)):
+        if (twin := places.get(value)) is not None:
+            partners[twin] = at if partners[twin] == _NONE else _SEVERAL
+    return partners
+
+
 def match_kernels(
-    baseline: Sequence[Kernel], candidate: Sequence[Kernel], nodes: tuple[Renaming, Renaming]
-) -> list[Match]:
-    """`nodes` has, for each side, the nodes that quantisation or fusion gave another name."""
+    baseline: Mapping[Kernel, Cost],
+    candidate: Mapping[Kernel, Cost],
+    nodes: tuple[Renaming, Renaming] | None,
+) -> Iterator[Match]:
+    """For two graphs, `nodes` has each side's nodes that quantisation or fusion renamed."""
     # A side that prints no shapes, or no node names, can be matched only without them.
     shaped = all(any(kernel.shape for kernel in side) for side in (baseline, candidate))
-    named = all(any(kernel.node for kernel in side) for side in (baseline, candidate))
     problem = partial(_problem, shaped=shaped)
 
+    def rank() -> None:
+        unmatched.baseline.sort(key=lambda kernel: -baseline[kernel].total)
+        unmatched.candidate.sort(key=lambda kernel: -candidate[kernel].total)
+
     unmatched = _Unmatched(baseline, candidate)
-    matches = _rewritten(unmatched, nodes) if any(nodes) else []
-    matches += unmatched.take(_key, _as_they_are)
-    if named:
-        matches += unmatched.take(lambda kernel: (problem(kernel), kernel.node), _pooled)
-        matches += unmatched.take(lambda kernel: kernel.node or kernel.key, _pooled)
+    if nodes and any(nodes):
+        rank()
+        yield from _rewritten(unmatched, nodes)
+    yield from unmatched.take_singles(_key, lambda old, new: ())
+    if not nodes:
+        yield from unmatched.take_singles(_printed_problem, _Twins().changes)
+    rank()
+    if nodes:
+        yield from unmatched.take(lambda kernel: (problem(kernel), kernel.node), _pooled)
+        yield from unmatched.take(lambda kernel: kernel.node or kernel.key, _pooled)
     else:
-        matches += unmatched.take(_printed_problem, _Twins().split)
-        matches += unmatched.take(problem, _respelled)
-    if shaped or not named:  # with no shape, only its node says which layer a kernel is
-        matches += unmatched.take(problem, _pooled)
-    return matches + unmatched.rest(_key)
+        yield from unmatched.take(problem, _respelled)
+    if shaped or not nodes:  # with no shape, only its node says which layer a kernel is
+        yield from unmatched.take(problem, _pooled)
+    yield from unmatched.rest(_key)
 
 
 def _rewritten(unmatched: _Unmatched[Kernel], nodes: tuple[Renaming, Renaming]) -> list[Match]:
@@ -125,10 +174,6 @@ def _grouped(
     return groups
 
 
-def _key(kernel: Kernel) -> str:
-    return kernel.key
-
-
 def _name(function: Function) -> str:
     return function.name
 
@@ -160,7 +205,7 @@ def _direction(kind: str | None) -> str:
 
 
 class _Twins:
-    """Pairs the only two kernels of a shape, and works out how they differ once for all shapes.
+    """Works out how two kernels of one shape differ, once for all their shapes.
 
     Dynamic shapes give a log 200,000 kernels, and to parse each one's problem would take a minute.
     """
@@ -168,18 +213,15 @@ class _Twins:
     def __init__(self) -> None:
         self._known: dict[tuple[str, str], Sequence[Change] | None] = {}
 
-    def split(self, baseline: list[Kernel], candidate: list[Kernel]) -> Iterator[Match]:
-        old, new = baseline[0], candidate[0]
-        shape = old.shape
+    def changes(self, old: Kernel, new: Kernel) -> Sequence[Change] | None:
         # Whether two layouts differ depends on the sizes.
-        if len(baseline) + len(candidate) > 2 or not shape or old.layout != new.layout:
-            return
+        if not (shape := old.shape) or old.layout != new.layout:
+            return None
         rest = old.key.removesuffix(shape), new.key.removesuffix(shape)
         if rest not in self._known:
             is_same = _problem(old, shaped=True) == _problem(new, shaped=True)
             self._known[rest] = _differences(old, new) if is_same else None
-        if (changes := self._known[rest]) is not None:
-            yield Match(baseline, candidate, changes)
+        return self._known[rest]
 
 
 def _as_they_are(baseline: Sequence[Site], candidate: Sequence[Site]) -> Iterator[Match]:

@@ -33,11 +33,6 @@ class Amount(NamedTuple):
     def mean(self) -> float | None:
         return self.total / self.calls if self.calls else None
 
-    @classmethod
-    def summed(cls, amounts: Sequence["Amount"]) -> "Amount":
-        calls = [amount.calls for amount in amounts if amount.calls is not None]
-        return cls(sum(calls) if calls else None, sum(amount.total for amount in amounts))
-
 
 class Part(NamedTuple):
     """What one site cost for one origin."""
@@ -74,6 +69,12 @@ class Group:
 
 def clipped(name: str, width: int = 120) -> str:
     return name if len(name) <= width else f"{name[: width - 3]}..."
+
+
+def whole(calls: float) -> float:
+    """Return a count without the rounding errors of scaling, and as an int if it is one."""
+    calls = round(float(calls), 9)
+    return int(calls) if calls.is_integer() else calls
 
 
 def ratio_of(baseline: float | None, candidate: float | None) -> float | None:
@@ -161,12 +162,18 @@ class ComparisonRow:
     @classmethod
     def rest(cls, entries: Sequence["ComparisonRow"]) -> "ComparisonRow":
         """Sum several rows in one. It has a verdict only if they agree."""
-        verdicts = {entry.verdict for entry in entries}
+        verdicts = set()
+        old_calls = new_calls = old_total = new_total = 0.0
+        for entry in entries:
+            verdicts.add(entry.verdict)
+            old, new = entry.baseline, entry.candidate
+            old_calls, old_total = old_calls + (old.calls or 0), old_total + old.total
+            new_calls, new_total = new_calls + (new.calls or 0), new_total + new.total
         return cls(
             (),
             (),
-            Amount.summed([entry.baseline for entry in entries]),
-            Amount.summed([entry.candidate for entry in entries]),
+            Amount(whole(old_calls) if entries and old.calls is not None else None, old_total),
+            Amount(whole(new_calls) if entries and new.calls is not None else None, new_total),
             verdicts.pop() if len(verdicts) == 1 else Verdict.INCONCLUSIVE,
             title=f"({len(entries):,} more)",
         )

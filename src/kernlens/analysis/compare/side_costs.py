@@ -24,6 +24,7 @@ class SideCosts:
         self.costs = self.profile.pooled(self.metric)
         if self.basis is Basis.SIMULATED:  # a function that ran with no miss was not removed
             self.costs = dict.fromkeys(self.profile.pooled(), _NOTHING) | self.costs
+        self._is_timed = self.basis is Basis.TIMED
         self.tables = [run.costs.get(self.metric, {}) for run in self.profile.runs]
 
     @cached_property
@@ -33,6 +34,7 @@ class SideCosts:
     def costliest_first(self) -> list[Site]:
         return [site for site, _ in sorted(self.costs.items(), key=lambda item: -item[1].total)]
 
+    @cached_property
     def nodes(self) -> dict[str, str]:
         """Return the op of each node of a graph, in the order in which they ran."""
         return {s.node: s.op for s in self.costs if isinstance(s, Kernel) and s.node}
@@ -52,15 +54,13 @@ class SideCosts:
         count, total = cost.count, cost.total
         if len(self.tables) > 1:
             count, total = self.profile.per_run(count), self.profile.per_run(total)
-        if self.basis is not Basis.TIMED:
-            return Amount(None, total)
-        return Amount(count, total, cost.best, floor)
+        return Amount(count, total, cost.best, floor) if self._is_timed else Amount(None, total)
 
     def side(self, total: float, scale: float) -> Side:
         profile = self.profile
         untimed = self.basis is Basis.TIMED and not any(c.total for c in self.costs.values())
         about = profile.label, profile.format, self.metric, len(self.tables)
-        return Side(*about, total, scale, profile.incomplete, untimed, self.steps)
+        return Side(*about, total, scale, profile.incomplete, untimed, self.steps, self.on_device)
 
     def by_origin(self) -> Iterator[tuple[int, Origin, Site, Cost]]:
         """Yield every cost, after the number of its launch. A graph's node is its own layer."""

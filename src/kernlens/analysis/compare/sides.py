@@ -55,6 +55,7 @@ class Side(NamedTuple):
     incomplete: bool = False
     untimed: bool = False
     steps: StepTimes | None = None
+    on_device: bool = False
 
     def to_dict(self) -> dict[str, Any]:
         return {

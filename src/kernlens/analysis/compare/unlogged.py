@@ -25,14 +25,19 @@ def unlogged_types(
     Old dialects print types only for reorders. If neither those nor any implementation's name
     shows the type, the program did not use it.
     """
-    for side in (old, new):
-        if all(_type_of(site) for site in side.costs):
-            continue
+    typed_once = [
+        row
+        for row in rows
+        if row.baseline_sites
+        and row.candidate_sites
+        and (_type_of(row.baseline_sites[0]) is None) != (_type_of(row.candidate_sites[0]) is None)
+    ]
+    for side in (old, new) if typed_once else ():
         kernels = [site for site in side.costs if isinstance(site, Kernel)]
         shown = " ".join({f"{kernel.dtype} {kernel.impl}" for kernel in kernels})
         unused = {name for name, signs in _SIGNS.items() if not any(s in shown for s in signs)}
         changed = False
-        for row in (row for row in rows if row.is_paired):
+        for row in typed_once:
             was, now = _type_of(row.baseline_sites[0]), _type_of(row.candidate_sites[0])
             mine, other = (was, now) if side is old else (now, was)
             has_impl = getattr(

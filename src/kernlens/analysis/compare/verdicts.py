@@ -69,14 +69,24 @@ def covering(judgement: Judgement, ratio: float | None) -> Judgement:
 
 def _by_threshold(comparison: Comparison, kernels: Sequence[ComparisonRow]) -> None:
     thresh = comparison.thresh
-    for entry in comparison.entries:
-        if entry.group and entry.is_paired:
-            entry.verdict = passed(entry.baseline.total, entry.candidate.total, thresh)
-        elif entry.is_paired:
-            entry.verdict = _by_calls(*_alike(entry), thresh)
     before = after = 0.0
-    for old, new in map(_alike, kernels):
-        before, after = before + _at_best(old), after + _at_best(new)
+    for row in kernels:
+        old, new, is_paired = (
+            row.baseline,
+            row.candidate,
+            row.baseline_sites and row.candidate_sites,
+        )
+        # A fastest call counts only if the other side has one to be compared with.
+        if is_paired and (old.best is None or new.best is None):
+            was, now = old.total, new.total
+        else:
+            was, now = _at_best(old), _at_best(new)
+        before, after = before + was, after + now
+        if is_paired:
+            row.verdict = _by_calls(old, new, was, now, thresh)
+    for row in comparison.entries if comparison.by else ():
+        if row.is_paired:
+            row.verdict = passed(row.baseline.total, row.candidate.total, thresh)
     in_all = passed(comparison.baseline.total, comparison.candidate.total, thresh)
     is_median = comparison.has_steps  # which no spike has moved
     comparison.verdict = in_all if is_median else _agreed(in_all, passed(before, after, thresh))
@@ -147,20 +157,14 @@ def _by_waiting(comparison: Comparison) -> None:
 
 def _doubt_missing_time(comparison: Comparison, kernels: Sequence[ComparisonRow]) -> None:
     """Time that was not recorded is no gain, and no loss to the other side."""
-    untimed = [row for row in kernels if lost_its_clock(row)]
+    zeros = (row for row in kernels if not (row.baseline.total and row.candidate.total))
+    untimed = list(filter(lost_its_clock, zeros))
     for row in untimed:
         row.verdict = Verdict.INCONCLUSIVE
     unrecorded = sum(abs(row.difference) for row in untimed)
     cheaper = comparison.baseline if comparison.verdict is Verdict.WORSE else comparison.candidate
     if cheaper.incomplete or 2 * unrecorded > abs(comparison.difference):
         comparison.verdict = Verdict.INCONCLUSIVE
-
-
-def _alike(entry: ComparisonRow) -> tuple[Amount, Amount]:
-    """Forget a fastest call that has none on the other side to be compared with."""
-    if (entry.baseline.best is None) != (entry.candidate.best is None) and entry.is_paired:
-        return entry.baseline._replace(best=None), entry.candidate._replace(best=None)
-    return entry.baseline, entry.candidate
 
 
 def _at_best(amount: Amount) -> float:
@@ -170,15 +174,18 @@ def _at_best(amount: Amount) -> float:
     return (amount.best if amount.floor is None else amount.floor) * (amount.calls or 0)
 
 
-def _by_calls(old: Amount, new: Amount, thresh: float) -> Verdict:
-    """Judge a kernel by its fastest and its mean call, and by how often it is called."""
-    in_all = _agreed(
-        passed(_at_best(old), _at_best(new), thresh), passed(old.total, new.total, thresh)
-    )
-    if in_all in DECIDED or not old.calls or not new.calls or old.calls == new.calls:
+def _by_calls(old: Amount, new: Amount, was: float, now: float, thresh: float) -> Verdict:
+    """Judge a kernel by its fastest and its mean call, and by how often it is called.
+
+    `was` and `now` are its totals if every call had been the fastest.
+    """
+    in_all = passed(old.total, new.total, thresh)
+    if (was, now) != (old.total, new.total):
+        in_all = _agreed(passed(was, now, thresh), in_all)
+    if old.calls == new.calls or in_all in DECIDED or not old.calls or not new.calls:
         return in_all
     each = _agreed(
-        passed(_at_best(old) / old.calls, _at_best(new) / new.calls, thresh),
+        passed(was / old.calls, now / new.calls, thresh),
         passed(old.total / old.calls, new.total / new.calls, thresh),
     )
     if each in DECIDED and passed(old.total, new.total, 1) in (each, Verdict.SAME):
@@ -228,12 +235,16 @@ def _samples(entry: ComparisonRow, old: SideCosts, new: SideCosts) -> tuple[Samp
 def _doubt_trifles(comparison: Comparison, old: SideCosts, new: SideCosts) -> None:
     """Withdraw a verdict that rests on a clock tick or a few samples, unless it moves the total."""
     trifle = SMALLEST_CHANGE * comparison.whole
+    sampled = old.basis is new.basis is Basis.SAMPLED
+    if comparison.replicated and not sampled:
+        return
     for entry in comparison.with_verdict(*DECIDED):
-        if old.basis is new.basis is Basis.SAMPLED:
+        moved = abs(entry.candidate.total - entry.baseline.total)
+        if sampled:
             counts = old.calls(entry.baseline_sites), new.calls(entry.candidate_sites)
             coarse = 0 < max(counts) < _FEW_SAMPLES
         else:
-            calls = min(entry.baseline.calls or 0, entry.candidate.calls or 0)
-            coarse = abs(entry.difference) < _CLOCK_TICKS_MS * calls and not comparison.replicated
-        if coarse and abs(entry.difference) < trifle:
+            calls = entry.baseline.calls or 0, entry.candidate.calls or 0
+            coarse = moved < _CLOCK_TICKS_MS * calls[0] and moved < _CLOCK_TICKS_MS * calls[1]
+        if coarse and moved < trifle:
             entry.verdict = Verdict.INCONCLUSIVE

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import click
 
 from kernlens.analysis.selection import Selection
@@ -31,6 +33,8 @@ def command(
     detail = comparing.detail(inputs.delimiter)
     pair = inputs.load_pair(baseline, detail, may_guess=comparing.fail_on is None)
     old, new, notes = comparing.warmed(*pair)
+    if inputs.format:  # the user has chosen the part to compare
+        old, new = (replace(side, companions=[]) for side in (old, new))
     comparison = compare(old, new, comparing.options(selection))
     comparison.notes[:0] = notes
     flags = [*inputs.flags, *(["--baseline", baseline] if baseline else [])]

@@ -4,7 +4,7 @@ import math
 import statistics
 from collections.abc import Iterator
 
-from kernlens.analysis.compare.comparison import Comparison, Side
+from kernlens.analysis.compare.comparison import Comparison, ComparisonRow, Side
 from kernlens.analysis.compare.gate import GATED_SHARE
 from kernlens.analysis.significance import Verdict
 from kernlens.model.costs import Basis
@@ -86,7 +86,8 @@ def headline(comparison: Comparison) -> str:
     if exact and not comparison.replicated and comparison.verdict is Verdict.SAME:
         return f"{'More' if comparison.difference > 0 else 'Less'}: {text}."
     if devices := comparison.waiting:
-        return f"{_verdict(comparison)}: {compare_run.device_span(devices)}. Its kernels: {text}."
+        rows = "Its kernels" if comparison.candidate.on_device else "The host's ops"
+        return f"{_verdict(comparison)}: {compare_run.device_span(devices)}. {rows}: {text}."
     return f"{_verdict(comparison)}: {text}."
 
 
@@ -110,18 +111,21 @@ def closing(comparison: Comparison) -> Iterator[Block]:
         Verdict.BETTER: f"{much}better",
         Verdict.SAME: "almost the same",
     }
+    groups: dict[Verdict, list[ComparisonRow]] = {verdict: [] for verdict in names}
+    for entry in comparison.entries:
+        groups[entry.verdict].append(entry)
     lines = []
     for verdict, name in names.items():
-        entries = comparison.with_verdict(verdict)
+        entries = groups[verdict]
         if not entries and verdict not in (Verdict.WORSE, Verdict.BETTER, Verdict.SAME):
             continue
-        parts = [counted(len(entries), comparison.noun)]
+        parts, both = [counted(len(entries), comparison.noun)], ComparisonRow.rest(entries)
         if comparison.noun == "kernel":
-            amounts = (e.baseline if verdict is Verdict.REMOVED else e.candidate for e in entries)
-            parts.append(counted(round(sum(found.calls or 0 for found in amounts)), "call"))
+            calls = (both.baseline if verdict is Verdict.REMOVED else both.candidate).calls
+            parts.append(counted(round(calls or 0), "call"))
         if entries:
             unit = "ms" if comparison.metric.unit == "ms" else comparison.metric.name
-            parts.append(f"{signed(comparison, sum(e.difference for e in entries))} {unit}")
+            parts.append(f"{signed(comparison, both.difference)} {unit}")
         lines.append(f"{name.capitalize()}: {', '.join(parts)}")
     yield Paragraph(lines)
 

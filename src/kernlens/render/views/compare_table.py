@@ -33,25 +33,32 @@ def chosen(comparison: Comparison, limit: int | None) -> list[ComparisonRow]:
     timed = comparison.metric.basis is Basis.TIMED and not comparison.mixed_bases
 
     def is_notable(entry: ComparisonRow) -> bool:
-        if entry.verdict in STYLES:
+        if not timed or entry.verdict in STYLES:
             return timed
-        differs = entry.verdict in ONE_SIDED or bool(entry.changes)
-        return timed and differs and abs(entry.difference) >= trifle
+        return (entry.verdict in ONE_SIDED or bool(entry.changes)) and _size(entry) >= trifle
 
     exact = comparison.metric.basis is Basis.SIMULATED
+    notable = list(filter(is_notable, entries))
     size = limit
     if comparison.options.show == "all" and not exact:
-        size = min(limit, max(sum(map(is_notable, entries)), _FEWEST_ROWS))
-    largest = heapq.nlargest(size, entries, key=lambda e: (is_notable(e), abs(e.difference)))
+        size = min(limit, max(len(notable), _FEWEST_ROWS))
+    others = [] if len(notable) >= size else [entry for entry in entries if not is_notable(entry)]
+    largest = heapq.nlargest(size, notable, key=_size)
+    largest += heapq.nlargest(size - len(largest), others, key=_size)
     kept = {id(entry) for entry in largest if entry.difference or not exact}
     if gain := comparison.largest_gain(entries):
         kept.add(id(gain))
     if comparison.blame:
         kept.add(id(comparison.blame.row))
-    rest = [entry for entry in entries if id(entry) not in kept]
-    if len(rest) <= 1:
-        return entries
-    return [*(entry for entry in entries if id(entry) in kept), ComparisonRow.rest(rest)]
+    shown: list[ComparisonRow] = []
+    rest: list[ComparisonRow] = []
+    for entry in entries:
+        (shown if id(entry) in kept else rest).append(entry)
+    return [*shown, ComparisonRow.rest(rest)] if len(rest) > 1 else entries
+
+
+def _size(entry: ComparisonRow) -> float:
+    return abs(entry.candidate.total - entry.baseline.total)
 
 
 def table(comparison: Comparison, entries: Sequence[ComparisonRow], lines: bool) -> Table:
@@ -71,7 +78,7 @@ def table(comparison: Comparison, entries: Sequence[ComparisonRow], lines: bool)
     del columns["new" if comparison.replicated else "interval"]  # both don't fit in 80 columns
     if comparison.noun != "kernel":
         del columns["id"]
-    names = Counter(e.name for e in comparison.entries if comparison.noun == "function")
+    names = Counter(e.name for e in (comparison.entries if comparison.noun == "function" else ()))
     rows = []
     for entry in entries:
         cells = _cells(comparison, entry)
