@@ -41,6 +41,7 @@ class Risk(NamedTuple):
 # Every look that `ab` can take adds up to under 5%: 0.01 + 0.02 + 3 * (0.002 + 0.004).
 FINAL_LOOK = Risk(total=0.01, kernels=0.02)
 EARLY_LOOK = Risk(total=0.002, kernels=0.004)
+FINAL_BY_TURNS = Risk(total=0.02, kernels=0.02)
 EARLY_ROUNDS = (4, 6, 8)
 
 

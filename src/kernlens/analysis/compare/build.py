@@ -1,6 +1,7 @@
 """Two profiles to a Comparison: match, scale, group, judge, explain, gate."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from kernlens.analysis.compare import guesses
 from kernlens.analysis.compare.blame import blame
@@ -20,7 +21,7 @@ from kernlens.analysis.compare.sides import device_times, wall_times
 from kernlens.analysis.compare.unlogged import unlogged_types
 from kernlens.analysis.compare.verdicts import give_verdicts
 from kernlens.analysis.grouping import has_origins, require_groupings
-from kernlens.analysis.significance import Verdict
+from kernlens.analysis.significance import FINAL_BY_TURNS, FINAL_LOOK, Verdict
 from kernlens.errors import KernlensError
 from kernlens.model.costs import Basis
 from kernlens.model.profile import Profile
@@ -49,6 +50,9 @@ def compare(
     # In a trace of a host and its device, `op` means the framework's op, as in its summary.
     aliases = {"op": "host_op"} if new.on_device and new.profile is not candidate else {}
     entries = grouped(kernels, old, new, by, options.depth, aliases) if by else kernels
+    by_turns = _took_turns(old.profile, new.profile)
+    if by_turns and options.risk is FINAL_LOOK:
+        options = replace(options, risk=FINAL_BY_TURNS)
     scales = length.scales(Counts(0, 1))
     changes, facts = run_facts(old.profile, new.profile)
     comparison = Comparison(
@@ -59,7 +63,7 @@ def compare(
         options=options,
         thresh=options.thresh,
         by=by,
-        method="turns" if _took_turns(old.profile, new.profile) else "launches",
+        method="turns" if by_turns else "launches",
         changes=changes,
         facts=facts,
         other_inputs=other_inputs(old, new, kernels),
@@ -75,11 +79,19 @@ def compare(
     give_verdicts(comparison, old, new, kernels)
     comparison.blame = blame(comparison, old, new)
     comparison.causes = explain(comparison)
-    _rank(comparison)
+    comparison.tallies = _tallies(entries)
+    _rank(comparison)  # last, as rows are read fastest in the order in which they were made
     if options.fail_on is not None:
         assumed = list(guesses.guesses(comparison, old, new, kernels))
         comparison.gate = gate(comparison, options.fail_on, assumed)
     return comparison
+
+
+def _tallies(entries: Sequence[ComparisonRow]) -> dict[Verdict, tuple[int, ComparisonRow]]:
+    groups: dict[Verdict, list[ComparisonRow]] = {verdict: [] for verdict in Verdict}
+    for entry in entries:
+        groups[entry.verdict].append(entry)
+    return {verdict: (len(rows), ComparisonRow.rest(rows)) for verdict, rows in groups.items()}
 
 
 def _rank(comparison: Comparison) -> None:

@@ -1,6 +1,5 @@
 """The result of comparing two profiles. Amounts are for a mean launch, or step, after scaling."""
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
@@ -140,6 +139,8 @@ class Comparison:
     blame: Blame | None = None
     causes: list[str] = field(default_factory=list)
     """Whole sentences on what accounts for the difference."""
+    tallies: dict[Verdict, tuple[int, ComparisonRow]] = field(default_factory=dict)
+    """For each verdict, how many rows have it, and their sum."""
     wall: Wall | None = None
     devices: DeviceTimes | None = None
     gate: Gate | None = None
@@ -261,7 +262,6 @@ class Comparison:
         return [dict(entry.flattened()) for entry in self.listed()]
 
     def to_dict(self) -> dict[str, Any]:
-        counts = Counter(entry.verdict for entry in self.entries)
         return {
             "schema": 1,
             "metric": "time_ms" if self.mixed_bases else self.metric.name,
@@ -284,7 +284,7 @@ class Comparison:
             "devices": self.devices.to_dict() if self.devices else None,
             "gate": self.gate.to_dict() if self.gate else None,
             **self.extra,
-            "counts": {verdict.value: counts[verdict] for verdict in Verdict},
+            "counts": {verdict.value: rows for verdict, (rows, _) in self.tallies.items()},
             "rows": [entry.to_dict() for entry in self.listed()],
         }
 

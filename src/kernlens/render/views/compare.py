@@ -4,8 +4,9 @@ import math
 import statistics
 from collections.abc import Iterator
 
-from kernlens.analysis.compare.comparison import Comparison, ComparisonRow, Side
+from kernlens.analysis.compare.comparison import Comparison, Side
 from kernlens.analysis.compare.gate import GATED_SHARE
+from kernlens.analysis.compare.rows import DECIDED
 from kernlens.analysis.significance import Verdict
 from kernlens.model.costs import Basis
 from kernlens.render.document import Block, Code, Paragraph, Span
@@ -111,19 +112,16 @@ def closing(comparison: Comparison) -> Iterator[Block]:
         Verdict.BETTER: f"{much}better",
         Verdict.SAME: "almost the same",
     }
-    groups: dict[Verdict, list[ComparisonRow]] = {verdict: [] for verdict in names}
-    for entry in comparison.entries:
-        groups[entry.verdict].append(entry)
     lines = []
     for verdict, name in names.items():
-        entries = groups[verdict]
-        if not entries and verdict not in (Verdict.WORSE, Verdict.BETTER, Verdict.SAME):
+        rows, both = comparison.tallies[verdict]
+        if not rows and verdict not in (Verdict.WORSE, Verdict.BETTER, Verdict.SAME):
             continue
-        parts, both = [counted(len(entries), comparison.noun)], ComparisonRow.rest(entries)
+        parts = [counted(rows, comparison.noun)]
         if comparison.noun == "kernel":
             calls = (both.baseline if verdict is Verdict.REMOVED else both.candidate).calls
             parts.append(counted(round(calls or 0), "call"))
-        if entries:
+        if rows:
             unit = "ms" if comparison.metric.unit == "ms" else comparison.metric.name
             parts.append(f"{signed(comparison, both.difference)} {unit}")
         lines.append(f"{name.capitalize()}: {', '.join(parts)}")
@@ -131,7 +129,7 @@ def closing(comparison: Comparison) -> Iterator[Block]:
 
 
 def _rows_decided(comparison: Comparison) -> bool:
-    return bool(comparison.with_verdict(Verdict.WORSE, Verdict.BETTER))
+    return any(comparison.tallies[verdict][0] for verdict in DECIDED)
 
 
 def _named(comparison: Comparison, side: Side) -> str:
@@ -188,6 +186,9 @@ def _certainty(comparison: Comparison) -> Iterator[Span]:
 
 def _resolution(comparison: Comparison) -> Iterator[str]:
     if (total := comparison.judgement) is None:
+        return
+    blamed = comparison.blame and comparison.blame.row.verdict is comparison.verdict
+    if comparison.has_steps and comparison.verdict in DECIDED and blamed:  # nothing is left open
         return
     least = GATED_SHARE * comparison.baseline.total
     entries = (entry for entry in comparison.entries if entry.baseline.total >= least)

@@ -20,6 +20,8 @@ _TITLE_WIDTH, _NAME_WIDTH, _DETAIL_WIDTH = 9, 60, 78
 _LONGEST_NAME = 400
 _MOST_LINES = 4
 _TRIFLE = 0.001
+_POOL = round(2 / _TRIFLE)
+"""Beyond this many rows, the others are trifles."""
 
 
 def chosen(comparison: Comparison, limit: int | None) -> list[ComparisonRow]:
@@ -38,15 +40,16 @@ def chosen(comparison: Comparison, limit: int | None) -> list[ComparisonRow]:
         return (entry.verdict in ONE_SIDED or bool(entry.changes)) and _size(entry) >= trifle
 
     exact = comparison.metric.basis is Basis.SIMULATED
-    notable = list(filter(is_notable, entries))
+    pool = entries if len(entries) <= _POOL else heapq.nlargest(_POOL, entries, key=_size)
+    notable = list(filter(is_notable, pool))
     size = limit
     if comparison.options.show == "all" and not exact:
         size = min(limit, max(len(notable), _FEWEST_ROWS))
-    others = [] if len(notable) >= size else [entry for entry in entries if not is_notable(entry)]
+    others = [entry for entry in pool if not is_notable(entry)]
     largest = heapq.nlargest(size, notable, key=_size)
     largest += heapq.nlargest(size - len(largest), others, key=_size)
     kept = {id(entry) for entry in largest if entry.difference or not exact}
-    if gain := comparison.largest_gain(entries):
+    if gain := comparison.largest_gain(pool):
         kept.add(id(gain))
     if comparison.blame:
         kept.add(id(comparison.blame.row))
