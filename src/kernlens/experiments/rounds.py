@@ -20,6 +20,7 @@ class Rounds:
     """In seconds. After the fewest rounds, none starts that would end later."""
     looks: tuple[int, ...] = EARLY_ROUNDS
     """The rounds after which it may stop. Each look is a chance for a false alarm."""
+    fewest: int = FEWEST
     number: int = field(default=0, init=False)
     """Of the round in hand, from 1; after the loop, of the last."""
     out_of_time: bool = field(default=False, init=False)
@@ -28,7 +29,7 @@ class Rounds:
     def __iter__(self) -> Iterator[list[int]]:
         self._started = time.monotonic()
         for order in balanced_order(self.arms, self.planned):
-            if self.max_time and self.number >= FEWEST:
+            if self.max_time and self.number >= self.fewest:
                 self.out_of_time = (self.number + 1) * self.seconds_each > self.max_time
                 if self.out_of_time:
                     return

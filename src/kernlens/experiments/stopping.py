@@ -44,5 +44,6 @@ def is_clear_by_turns(comparison: Comparison) -> bool:
         within = 1 / comparison.thresh <= low and high <= comparison.thresh
         return within and rounds >= _ROUNDS_FOR_SAME
     # A change that is spread over all layers would never be pinned on one.
-    blamed = comparison.blame and comparison.blame.row.verdict is not Verdict.INCONCLUSIVE
+    blame = comparison.blame
+    blamed = blame and (blame.cause or blame.row.verdict in _CHANGED)
     return bool(blamed) or rounds >= _ROUNDS_FOR_A_LAYER

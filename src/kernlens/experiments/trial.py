@@ -15,6 +15,7 @@ from kernlens.experiments import stopping
 from kernlens.experiments.arms import Arm
 from kernlens.experiments.rounds import FEWEST, Rounds
 from kernlens.experiments.turns.pairs import NoTurns, Pairs
+from kernlens.model.caveats import Caveat
 from kernlens.model.profile import Profile
 from kernlens.readers.merge import as_runs
 from kernlens.units import counted
@@ -40,7 +41,9 @@ class Trial:
     watcher: Watcher
     pairs: Pairs | None = None
     """With it, the launches of a round take turns, if they can."""
-    warmed: Callable[[Profile, Profile], tuple[Profile, Profile, Sequence[str]]] | None = None
+    warmed: Callable[[Profile, Profile], tuple[Profile, Profile, Sequence[Caveat | str]]] | None = (
+        None
+    )
     """Cuts the warm-up from both sides, and says what it cut."""
     sides: list[Profile] = field(default_factory=list, init=False)
     _remarks: list[str] = field(default_factory=list, init=False)
@@ -113,7 +116,8 @@ class Trial:
         self.sides = launched
 
     def _compare(self, risk: Risk, *remarks: str) -> Comparison:
-        old, new, notes = self.warmed(*self.sides) if self.warmed else (*self.sides[:2], ())
+        old, new = self.sides
+        old, new, notes = self.warmed(old, new) if self.warmed else (old, new, ())
         comparison = compare(old, new, replace(self.options, risk=risk))
         turns = self.pairs.notes() if self.pairs else ()
         comparison.notes[:0] = [*remarks, *self._remarks, *turns, *notes]

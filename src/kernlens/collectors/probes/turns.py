@@ -46,11 +46,14 @@ class _Turns(Extension):
 
     def tracing(self, step: Step, planned: str | None) -> str | None:
         self._counters, self._compilation = _counters(), _last_compilation()
-        if not self._settings["trace"] or step.number >= self._settings["opening"]:
+        first, until = self._settings["traced"]
+        if not first <= step.number < until:
             return None
-        if self._loop.tracer and self._loop.tracer.name == "ort":  # it can't start later
+        if self._loop.tracer and self._loop.tracer.name == "ort":  # it traces from the start
             return OPS
-        return (None, LINES, OPS)[min(step.number, 2)]
+        if step.number == 0:
+            return None
+        return LINES if step.number == max(first, 1) else OPS
 
     def step_ended(self, step: Step) -> None:
         order, following = self._order, step.number + 1

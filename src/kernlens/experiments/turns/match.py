@@ -4,6 +4,7 @@ import itertools
 import math
 import random
 import statistics
+import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -28,8 +29,9 @@ _OPENING_SECONDS = 300
 @dataclass(frozen=True)
 class Rules:
     opening: int = 5
-    """The steps that each program runs alone, to warm up and to be traced."""
-    trace: bool = True
+    """The steps that each program runs alone, to warm up."""
+    traced: range = range(5)
+    """Either the opening, or steps that come after all the turns."""
     timeout: float | None = None
     """The longest that a start or a turn may take. By default it follows the other side's."""
     deadline: float = math.inf
@@ -61,7 +63,7 @@ class Match:
             for player in self.players:
                 stack.callback(player.close)
 
-    def open(self, side: int) -> bool:
+    def open(self, side: int, patience: float | None = None) -> bool:
         """Start one program, and say whether it has steps left.
 
         They start one after the other, since both may write the same file as they set up.
@@ -69,12 +71,18 @@ class Match:
         longest = max(player.opening_seconds for player in self.players)
         usual = max(_OPENING_SECONDS, _PATIENCE * longest) if longest else math.inf
         with self._guarded(side) as player:
-            player.open(self._rules.opening, self._rules.trace, self._limit(usual))
+            player.open(self._rules.opening, self._rules.traced, self._limit(patience or usual))
         return self.players[side].playing
 
     @property
     def can_go_on(self) -> bool:
-        return self.players[0].playing and any(player.playing for player in self.players[1:])
+        playing = self.players[0].playing and any(player.playing for player in self.players[1:])
+        return playing and self.players[0].following + 1 < self._last
+
+    @property
+    def _last(self) -> int:
+        """The step before which the turns end."""
+        return self._rules.traced.start or sys.maxsize
 
     @property
     def waiting_share(self) -> float:
@@ -93,7 +101,8 @@ class Match:
         length = max(round(_TURN_MS / step_ms * self._random.uniform(0.7, 1.4)), 1)
         # The program may have few steps, so turns grow with the number that it has shown.
         settling = min(settling, max(start // 8, 1))
-        length = min(length, most or length, start)
+        settling = min(settling, self._last - start - 1)
+        length = min(length, most or length, start, self._last - start - settling)
         self.turns += 1
         for side in playing:
             self._play(side, start + settling, start + settling + length)
@@ -105,7 +114,10 @@ class Match:
 
     def end(self, side: int) -> None:
         with self._guarded(side) as player:
-            player.end(Limit(_OPENING_SECONDS))
+            limit = self._limit(_OPENING_SECONDS)
+            if player.playing and self._rules.traced.start:
+                player.play(None, self._rules.traced.stop, self.turns, None, limit)
+            player.end(limit)
 
     def _step_ms(self, side: int) -> float:
         player = self.players[side]

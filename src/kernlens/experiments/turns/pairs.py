@@ -5,7 +5,7 @@ import os
 import statistics
 import time
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import msgspec
 
@@ -19,8 +19,9 @@ from kernlens.units import amount, counted
 
 _FEWEST_TURNS = 4
 _LEAST_SECONDS = 3.0
-_OPENING = (3, 11)
-_OPENING_MS = 600
+_SHORTEST_OPENING = 3
+_MOST_TRACED = 10
+_TRACED_MS = 400
 _ROUNDS_IN_MAX_TIME = 10
 _BUSY = 0.05
 
@@ -39,20 +40,24 @@ class Pairs:
     steps: int | None = None
     """How many to measure in each launch. By default, as long as starting takes."""
     timeout: float | None = None
+    seconds: float | None = None
+    """How long to take turns in a round. With it, only `timeout` limits a launch."""
     threads_may_differ: bool = False
     endless: bool = False
     """The programs repeat one step for ever, so ending them early leaves nothing out."""
-    opening: int = Rules.opening
     measured: list[Paired] = field(default_factory=list, init=False)
     opening_seconds: list[list[float]] = field(default_factory=list, init=False)
+    _rules: Rules = field(default=Rules(), init=False)
     _ran_out: dict[str, int] = field(default_factory=dict, init=False)
     _ended_early: bool = field(default=False, init=False)
+    _reach: int = field(default=0, init=False)
     _waited: bool = field(default=False, init=False)
 
     def round(self, order: Sequence[int], max_time: float | None) -> list[Profile]:
         """Whatever goes wrong, the recordings are left with whole pairs, and a failed launch."""
+        max_time = None if self.seconds else max_time
         deadline = time.monotonic() + (max_time or math.inf)
-        match = Match(self.arms, Rules(self.opening, True, self.timeout, deadline))
+        match = Match(self.arms, replace(self._rules, timeout=self.timeout, deadline=deadline))
         before = [len(arm.recorder.entries) for arm in self.arms]
         try:
             with match:
@@ -73,26 +78,25 @@ class Pairs:
                 raise self._too_few(match, side)
         starting = sum(player.opening_seconds for player in match.players)
         seconds = min(max(_LEAST_SECONDS, starting), (max_time or math.inf) / _ROUNDS_IN_MAX_TIME)
-        until = time.monotonic() + seconds
-        while match.can_go_on:
-            if self.steps is None:
-                # In twos, so that each side goes first equally often.
-                if (
-                    match.turns >= _FEWEST_TURNS
-                    and not match.turns % 2
-                    and time.monotonic() > until
-                ):
-                    break
-                match.turn()
-            elif (left := max(self.steps, 2) - len(match.players[0].timings)) > 0:
-                match.turn(left)
-            else:
-                break
+        until = time.monotonic() + (self.seconds or seconds)
+        while match.can_go_on and not self._has_enough(match, until):
+            match.turn(self.steps and self._steps_left(match))
         for side in order:
             match.end(side)
         if paired := match.paired(1, self.threads_may_differ):
             return paired
         raise self._too_few(match, 0 if match.players[0].ran_out else 1)
+
+    def _steps_left(self, match: Match) -> int:
+        return max(self.steps or 0, 2) - len(match.players[0].timings)
+
+    def _has_enough(self, match: Match, until: float) -> bool:
+        if self.steps:
+            return self._steps_left(match) <= 0
+        if self._rules.traced.start:  # it goes on until the traced steps
+            return False
+        # In twos, so that each side goes first equally often.
+        return match.turns >= _FEWEST_TURNS and not match.turns % 2 and time.monotonic() > until
 
     def _too_few(self, match: Match, side: int) -> Exception:
         player = match.players[side]
@@ -121,22 +125,35 @@ class Pairs:
         self.measured.append(paired)
         self.opening_seconds.append([player.opening_seconds for player in match.players])
         self._ended_early |= not any(player.ran_out for player in match.players)
+        self._reach = max(self._reach, max(match.players[0].timings) + 1)
         self._waited |= match.waiting_share > _BUSY
         for player in match.players:
             if player.ran_out:
                 self._ran_out[player.arm.title] = max(player.timings, default=0) + 2
-        # More traced steps give surer layers, if the programs have steps and time to spare.
-        seen = min(max(player.timings, default=0) for player in match.players)
-        affordable = 2 + round(_OPENING_MS / statistics.median(paired.old + paired.new))
-        spare = seen // 3 if self._ran_out else math.inf
-        self.opening = int(max(min(affordable, spare, _OPENING[1]), _OPENING[0]))
+        if len(self.measured) == 1:
+            self._rules = self._later_rules(match, paired)
+
+    def _later_rules(self, match: Match, paired: Paired) -> Rules:
+        """Once it is known how many steps there are, trace more of them, for surer layers."""
+        seen = min(max(player.timings) + 1 for player in match.players)
+        affordable = 2 + round(_TRACED_MS / statistics.median(paired.old + paired.new))
+        spare = seen // 3 if self._ran_out else seen
+        count = max(min(affordable, spare, _MOST_TRACED), _SHORTEST_OPENING)
+        # Tracing leaves its mark on the heap, which can change a step's page faults. So it comes
+        # last where it can: ONNX Runtime traces only from the start.
+        may_wait = all(
+            player.has_one_loop and player.arm.recorder.entries[-1].collector == "torch"
+            for player in match.players
+        )
+        if may_wait and not self.steps and seen >= 4 * count:
+            return Rules(_SHORTEST_OPENING, range(seen - count, seen))
+        return Rules(count, range(count))
 
     def notes(self) -> Iterator[str]:
         steps = sum(len(paired.old) for paired in self.measured)
         text = f"The two sides took turns, for {counted(steps, 'measured step')} each."
         if self._ended_early and not self.endless:
-            last = max(paired.first + len(paired.old) for paired in self.measured)
-            text += f" Launches were ended early, so this covers about the first {last:,} steps."
+            text += f" Launches were ended early, so this covers their first {self._reach:,} steps."
         yield text
         if len(self._ran_out) == 1 and not self._ended_early:
             ((title, count),) = self._ran_out.items()

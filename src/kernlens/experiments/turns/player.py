@@ -75,10 +75,18 @@ class Player:
         """Of a program with several loops, those of the longest."""
         return max(self._phases, key=lambda steps: sum(step.wall_ms for step in steps.values()))
 
-    def open(self, steps: int, trace: bool, limit: Limit) -> None:
+    @property
+    def has_one_loop(self) -> bool:
+        return len(self._phases) == 1
+
+    def open(self, steps: int, traced: range, limit: Limit) -> None:
         """Start the program, and let it run its first steps."""
         started = time.monotonic()
-        settings = {"address": self._listen(), "opening": steps, "trace": trace}
+        settings = {
+            "address": self._listen(),
+            "opening": steps,
+            "traced": (traced.start, traced.stop),
+        }
         self._thread = threading.Thread(target=self._launch, args=(settings,), daemon=True)
         self._thread.start()
         self._await_report(limit, turn=0)
@@ -120,7 +128,7 @@ class Player:
 
         extensions = {**(self.arm.options.extensions or {}), "turns": settings}
         options = replace(
-            self.arm.options, steps=None, trace=settings["trace"], extensions=extensions
+            self.arm.options, steps=None, trace=settings["traced"][1] > 0, extensions=extensions
         )
         try:
             self.arm.recorder.launch(started=started, options=options)
@@ -214,7 +222,10 @@ class Player:
         self.close()
         self.failed = True
         text = f"It was held up {where} for {limit.seconds:,.0f} s, and was ended. {limit.advice}"
-        return self.arm.failure(KernlensError(text.strip()))
+        cause = KernlensError(text.strip())
+        error = self.arm.failure(cause)
+        error.__cause__ = cause
+        return error
 
 
 def _send(connection: socket.socket, order: dict[str, Any]) -> None:

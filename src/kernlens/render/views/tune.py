@@ -75,7 +75,7 @@ def _row(attempt: Attempt) -> Row:
     if attempt.status != "ok":
         result = Span(attempt.status, "warn")
     error = attempt.max_error
-    cells = [
+    cells: list[str | Span] = [
         attempt.id.replace("+", " + "),
         ratio(1 / attempt.ratio) if attempt.ratio else MISSING,
         _speed_ups(attempt.interval) if attempt.interval else MISSING,
