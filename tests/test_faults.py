@@ -26,7 +26,10 @@ def capped(*args, **limits):
         for name, value in limits.items():
             resource.setrlimit(getattr(resource, f"RLIMIT_{name}"), (value, value))
 
-    return subprocess.run([*KERNLENS, *args], capture_output=True, text=True, preexec_fn=cap)
+    # -B: a cap on file sizes would leave bytecode files cut short.
+    return subprocess.run(
+        [sys.executable, "-B", *KERNLENS[1:], *args], capture_output=True, text=True, preexec_fn=cap
+    )
 
 
 @pytest.mark.parametrize(
