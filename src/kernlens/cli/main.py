@@ -27,6 +27,9 @@ _QUESTIONS = {
         "ab": "Run two commands, and test the difference against noise.",
         "compare": "Say what changed between two recordings, traces or logs.",
     },
+    "What makes it faster?": {
+        "tune": "Try settings on the unedited script, and prove the best.",
+    },
     "Is it slow outside the model too?": {
         "repro": "Write the op to blame as a small program, with a bug report.",
         "replay": "Time ops alone, on several versions; check their results.",
