@@ -81,7 +81,7 @@ def test_a_comparison_is_by_layer_and_also_by_kernel(open_report, model):
     assert page.text("button.fall") == "head Linear · net.py:4 · aten::addmm +6.00 3.00x"
     assert plotted(page, "#steps") == ["old", "new"]
     page.click("#difference .switch button", "By kernel")
-    assert page.text("button.fall").startswith("aten::addmm 8x8 +6.00")
+    assert page.text("button.fall").endswith("8x8 +6.00 3.00x")
 
 
 def test_only_a_recording_from_this_machine_has_a_roof(open_report, model, monkeypatch, tmp_path):

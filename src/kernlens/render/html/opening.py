@@ -36,7 +36,9 @@ def lead(summary: ProfileSummary) -> Lead | None:
         return None
     if any(row.totals[metric] < 0 for row in rows):
         return None
-    site = sites.named(rows[0].site) | {"share": percent(summary.share(rows[0]))}
+    devices = devices_of(profile)
+    scope = " of the kernels' time" if devices else ""
+    site = sites.named(rows[0].site) | {"share": percent(summary.share(rows[0])) + scope}
     by_group: Counter[str] = Counter()
     for found, cost in summary.options.selection.costs(profile, metric).items():
         if not (isinstance(found, Kernel) and found.role is Role.WAITING):
@@ -45,8 +47,8 @@ def lead(summary: ProfileSummary) -> Lead | None:
     for group, total in by_group.most_common(1):
         if metric.basis is not Basis.SIMULATED and group != OTHER_CODE:
             name, share = group, percent(total / summary.whole)
-    lines = list(_costliest_layer(layers.tree_of(summary), summary.whole))
-    if devices := devices_of(profile):
+    lines = list(_costliest_layer(layers.tree_of(summary), summary.whole, scope))
+    if devices:
         split = Split.of(devices)
         return Lead(
             f"{split.share(split.limit[1]):.0%}",
@@ -85,7 +87,7 @@ def _measured(summary: ProfileSummary) -> str:
     return f"the {profile.format} time" if profile.companions else "the time"
 
 
-def _costliest_layer(tree: LayerTree | None, whole: float) -> Iterator[str]:
+def _costliest_layer(tree: LayerTree | None, whole: float, scope: str) -> Iterator[str]:
     def paths(layer: Layer, above: str, repeats: int) -> Iterator[tuple[float, str, Layer, int]]:
         for child in layer.children:
             path, times = f"{above}.{child.name}".lstrip("."), repeats * child.repeats
@@ -97,4 +99,4 @@ def _costliest_layer(tree: LayerTree | None, whole: float) -> Iterator[str]:
         kind = ", ".join(filter(None, (layer.type, f"{repeats} repeats" if repeats > 1 else None)))
         kind = f" ({kind})" if kind else ""
         line = f", at {layer.main_line}" if layer.main_line else ""
-        yield f"The costliest layer holds {percent(ms / whole)}: {path}{kind}{line}."
+        yield f"The costliest layer holds {percent(ms / whole)}{scope}: {path}{kind}{line}."

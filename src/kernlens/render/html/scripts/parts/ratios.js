@@ -45,6 +45,7 @@ function ratioTracks(rows, title = "ratio (log scale)") {
   // An interval that is over ten times wider than its ratio runs off the track.
   const ends = ({ ratio, interval }) =>
     (interval ?? [ratio, ratio]).map((end) => clamp(end ?? Infinity, ratio / 10, ratio * 10));
+  const runsOff = (row, end) => (ends(row)[end] === row.interval[end] ? "" : `runs-off-${end}`);
   const values = rows.filter(({ ratio }) => ratio > 0).flatMap(ends);
   const along = scale(rangeOf([0.95, 1.05, ...values], true), [0, 100], true);
   const ticks = along.ticks(4);
@@ -55,7 +56,8 @@ function ratioTracks(rows, title = "ratio (log scale)") {
       `span.track.${VERDICTS[row.verdict]?.tone ?? "dim"}`,
       {},
       grid,
-      row.interval && stretch("span.interval", ...ends(row).map(along.at)),
+      row.interval &&
+        stretch(`span.interval.${runsOff(row, 0)}.${runsOff(row, 1)}`, ...ends(row).map(along.at)),
       make(`span.dot.${Object.hasOwn(VERDICTS, row.verdict) ? row.verdict : "inconclusive"}`, {
         style: `left:${along.at(row.ratio)}%`,
       }),

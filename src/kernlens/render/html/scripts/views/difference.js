@@ -14,8 +14,8 @@ function showDifference(wanted) {
     (index) => showDifference(groupings[index].noun),
   );
   find("#waterfall-note").textContent = comparison.replicated
-    ? "The steps add up to the total. Lines are 95% confidence intervals over the launches."
-    : "The steps add up to the total. One launch a side gives no intervals: noise alone can move the ratios.";
+    ? "The bars add up to the total. Lines are 95% confidence intervals over the launches."
+    : "The bars add up to the total. One launch a side gives no intervals: noise alone can move the ratios.";
   find("#changes > .note").textContent = comparison.left_out ?? "";
 
   const sides = [comparison.baseline, comparison.candidate].map((at) => report.profiles[at]);
@@ -33,6 +33,7 @@ function showDifference(wanted) {
   const rows = comparison.rows.map((row) => ({
     ...row,
     key: row.id || `${row.name} ${row.about}`,
+    variant: row.how,
     how: row.changes.length ? row.changes.join("; ") : row.how,
     text: [row.name, row.how, row.about, row.verdict, ...row.changes].join(" "),
   }));

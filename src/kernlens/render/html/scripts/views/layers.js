@@ -10,11 +10,13 @@ function showLayers(profile) {
   if (!offer("layers", profile.layers)) return;
   const { rows, note } = profile.layers;
   const body = find("#layers tbody");
-  const path = [];
+  const [path, keys] = [[], new Set()];
   const nodes = rows.map(([depth, name, total, type, line, repeats, isOp]) => {
     const parent = path[depth - 1];
     const node = { name, total, type, line, repeats, isOp, parent, children: [] };
     node.key = `${parent?.key ?? ""}\n${name}`;
+    while (keys.has(node.key)) node.key += "'"; // folded siblings can have one name
+    keys.add(node.key);
     parent?.children.push(node);
     return (path[depth] = node);
   });
@@ -51,7 +53,7 @@ function showLayers(profile) {
       children.length ? { onclick, "aria-expanded": isOpen(node) } : {},
       make(node.isOp ? "span.op" : "b", {}, name),
       repeats > 1 && [" ", make("span.badge.repeats", {}, `×${repeats}`)],
-      type && type !== name && [" ", make("span.how", {}, type)],
+      type && name.replace(/_(\d+|\*)$/, "") !== type && [" ", make("span.how", {}, type)],
     );
     const place = node.line && sourceLink(profile, node.line);
     return make(

@@ -49,7 +49,7 @@ function showSource(profile, wanted = {}) {
         line.code
           .map(([text]) => text)
           .join("")
-          .trim() || line.entry.name,
+          .trim() || (line.file.name.endsWith(line.entry.name) ? "" : line.entry.name),
       ),
     );
   };
@@ -73,7 +73,7 @@ function showSource(profile, wanted = {}) {
   );
   const main = metrics[0].unit;
   const rest = entry.unplaced ? ` On no line: ${format.cost(entry.unplaced, main)} ${main}.` : "";
-  find("#source-note").textContent = `${totals.join(", ")}. Shares are of the whole run.${rest}`;
+  find("#source-note").textContent = `${totals.join(", ")}. Shares are of the whole input.${rest}`;
   const columns = metrics
     .map((metric, index) => ({ ...metric, index, heats: index === heat }))
     .filter(({ index, heats }) => heats || entry.costs[index]);

@@ -30,7 +30,16 @@ function waterfall(comparison, pick) {
         onpointermove: (event) => event.pointerType === "touch" || tip(event, lines),
         onpointerleave: () => tip(),
       },
-      make("span.label", {}, make("b", {}, row.name), make("span.about", {}, row.about)),
+      make(
+        "span.label",
+        {},
+        make("b", {}, row.name),
+        " ",
+        row.id && make("span.id", {}, row.id),
+        " ",
+        row.variant && make("span.how", {}, row.variant),
+        make("span.about", {}, row.about),
+      ),
       make(
         "span.track",
         {},
@@ -52,9 +61,11 @@ function waterfall(comparison, pick) {
   return make("div", { style: `--figure:${widest}ch` }, rows.map(line), foot);
 }
 
-/** Returns the largest changes, the rest in one, and last their total. */
+/** Returns the largest changes, those in the direction of the total first; then the rest, and the total. */
 function chartedRows({ rows, total, row_count }) {
-  const largest = rows.slice(0, CHARTED_ROWS).sort((a, b) => b.change - a.change);
+  const largest = rows
+    .slice(0, CHARTED_ROWS)
+    .sort((a, b) => (b.change - a.change) * (total.change || 1));
   const change = total.change - sum(largest.map((row) => row.change));
   const others = row_count - largest.length;
   const rest = others ? [{ name: format.counted(others, "other"), change }] : [];
