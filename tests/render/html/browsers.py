@@ -10,6 +10,7 @@ import re
 import subprocess
 from contextlib import contextmanager
 
+import pytest
 from playwright.sync_api import sync_playwright
 from websockets.sync.client import connect
 
@@ -29,8 +30,14 @@ FIREFOX_PREFERENCES = {
     "ui.systemUsesDarkTheme": 1,
     "dom.events.testing.asyncClipboard": True,
     "dom.ipc.processPrelaunch.enabled": False,
+    "fission.autostart": False,
+    "browser.sessionhistory.max_total_viewers": 0,
+    "toolkit.cosmeticAnimations.enabled": False,
+    "ui.prefersReducedMotion": 1,
     "browser.newtabpage.enabled": False,
 }
+# For a test of the page's data, where a second browser would only take time.
+one_browser = pytest.mark.parametrize("tab", ["chromium"], indirect=True, scope="package")
 _FIND = """const all = (selector, text) => [...document.querySelectorAll(selector)].filter(
   (element) => element.checkVisibility() && element.textContent.includes(text ?? ""));"""
 

@@ -5,7 +5,7 @@ import re
 from collections import Counter
 
 import pytest
-from render.html.browsers import MINUS, cut_off, number, numbers, plotted
+from render.html.browsers import MINUS, cut_off, number, numbers, one_browser, plotted
 
 import kernlens
 from kernlens.analysis.compare.comparison import CompareOptions
@@ -105,6 +105,7 @@ def test_the_theme_is_the_systems_until_chosen_and_then_remembered(open_report, 
     page.evaluate("localStorage.clear()")
 
 
+@one_browser
 def test_intervals_and_a_third_input(open_report, read):
     old = read("onednn/base_a.log onednn/base_b.log", "old")
     busy = read("onednn/busy_a.log onednn/busy_b.log", "busy")
@@ -232,6 +233,7 @@ def test_source_leads_to_the_hottest_line_of_each_event(open_report, read):
     assert "matvec" in page.text("#source .listing")
 
 
+@one_browser
 def test_another_metric_ranks_the_page(open_report, read):
     page = open_report(read("cachegrind/v3.19_sim.out"), options=CompareOptions(metric="D1mr"))
 
@@ -261,6 +263,7 @@ def test_text_from_an_input_stays_text(open_report):
     assert "<" not in page.evaluate("document.querySelector('#data').textContent")
 
 
+@one_browser
 def test_two_formats_in_one_log_each_have_a_breakdown(open_report, fixtures, tmp_path):
     names = ("cases/ggml-vulkan-new.log", "cases/mkl-mixed-units.log")
     (tmp_path / "two").write_bytes(b"\n".join((fixtures / name).read_bytes() for name in names))
@@ -282,6 +285,7 @@ def test_two_formats_in_one_log_each_have_a_breakdown(open_report, fixtures, tmp
         ("cases/torch-profiler-table.log gprofng/cnn_lo.txt", "Not compared"),
     ],
 )
+@one_browser
 def test_inputs_of_different_kinds(names, text, open_report, read):
     page = open_report(*(read(name, name) for name in names.split()), width=800)
 
@@ -292,6 +296,7 @@ def test_inputs_of_different_kinds(names, text, open_report, read):
         assert not any(cut_off(page))
 
 
+@one_browser
 def test_long_names_are_cut_where_they_are_alike(open_report):
     names = [f"dnnl::impl::cpu::x64::{'nested::' * 9}kernel<{end}>::run" for end in ("f32", "bf16")]
 

@@ -4,7 +4,7 @@ import shutil
 from collections import Counter
 
 import pytest
-from render.html.browsers import cut_off, number, numbers, plotted
+from render.html.browsers import cut_off, number, numbers, one_browser, plotted
 
 import kernlens
 from kernlens import machine
@@ -64,6 +64,7 @@ def test_layers_fold_open_and_lead_to_their_lines(open_report, model):
     assert page.text("#source .hottest") == "3.00 25.0% 4 return head(x)"
 
 
+@one_browser
 def test_a_slow_first_step_does_not_flatten_the_others(open_report, model):
     page = open_report(model("net"))
 
@@ -74,6 +75,7 @@ def test_a_slow_first_step_does_not_flatten_the_others(open_report, model):
     assert page.texts("#tip p") == ["net", "step 1: 600.0 ms, warm-up"]
 
 
+@one_browser
 def test_a_comparison_is_by_layer_and_also_by_kernel(open_report, model):
     page = open_report(model("old"), model("new", 9.0, "f64"))
 
@@ -84,6 +86,7 @@ def test_a_comparison_is_by_layer_and_also_by_kernel(open_report, model):
     assert page.text("button.fall").endswith("8x8 +6.00 3.00x")
 
 
+@one_browser
 def test_only_a_recording_from_this_machine_has_a_roof(open_report, model, monkeypatch, tmp_path):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     machine.keep_peak(machine.Peak({"f32": 80.0}, [(1 << 30, 10.0)], 15.0, 2))
@@ -99,6 +102,7 @@ def test_only_a_recording_from_this_machine_has_a_roof(open_report, model, monke
 
 
 @pytest.mark.parametrize("name", ["recording-torch", "recording-ort"])
+@one_browser
 def test_the_tree_of_a_real_recording_adds_up_at_every_level(name, open_report, read):
     profile = read(name)
     page = open_report(profile, width=800)
@@ -115,6 +119,19 @@ def test_the_tree_of_a_real_recording_adds_up_at_every_level(name, open_report, 
     assert under.pop(None) == pytest.approx(step, rel=0.01)
     assert under == pytest.approx({at: totals[at] for at in under}, rel=0.02)
     assert not any(cut_off(page))
+
+
+@one_browser
+def test_a_librarys_shares_say_how_much_of_the_step_they_cover(open_report, read):
+    profile = read("recording-torch")
+    library = profile.companions[0]
+    page = open_report(profile)
+    assert page.texts(".scope") == []
+
+    page.click("#sites .switch button", library.format)
+
+    share = number(page.text("#sites .scope").split("which is")[1])
+    assert share == pytest.approx(100 * library.total_ms / profile.total_ms, abs=0.1)
 
 
 def test_a_tuning_shows_its_gain_code_and_remedies(open_page, fixtures, tmp_path):
@@ -144,6 +161,7 @@ def test_a_tuning_shows_its_gain_code_and_remedies(open_page, fixtures, tmp_path
     assert not any(cut_off(page))
 
 
+@one_browser
 def test_a_tuning_with_no_winner_and_no_recording(open_page, tmp_path):
     result.save(Tuning("python net.py", 16.0), tmp_path)
 

@@ -23,6 +23,7 @@ from kernlens.render.html import (
     trees,
 )
 from kernlens.render.html.report import Report, of_tuning
+from kernlens.units import amount, percent
 
 # The inputs share the rows and the points. Long names can still make the data too large for its
 # target, and then a smaller part of each bound is tried.
@@ -119,6 +120,7 @@ def _profile(report: Report, position: int, limit: int, part: float) -> dict[str
         "noun": noun,
         "has_calls": bool(calls),
         "left_out": _left_out(summary, limit, noun),
+        "scope": _scope(summary),
         "levels": trees.LEVELS[metric.basis],
         "breakdown": trees.breakdown(summary, round(part * _BREAKDOWN_NODES)),
         "scale": report.scale(position),
@@ -127,6 +129,16 @@ def _profile(report: Report, position: int, limit: int, part: float) -> dict[str
         "flames": trees.flames(summary, model, round(part * _FLAME_NODES)),
         "source": source.data_of(report.annotations[position]),
     }
+
+
+def _scope(summary: ProfileSummary) -> str | None:
+    """A library's calls can be a sliver of the step, which their shares alone would hide."""
+    if not summary.step_ms:
+        return None
+    return (
+        f"Shares are of the {amount(summary.whole)} ms in {summary.profile.format}, which is "
+        f"{percent(summary.whole / summary.step_ms)} of the step."
+    )
 
 
 def _left_out(summary: ProfileSummary, limit: int, noun: str) -> str | None:

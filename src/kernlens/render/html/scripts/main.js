@@ -11,6 +11,7 @@ function selectProfile(profile) {
   for (const button of document.querySelectorAll("[data-profile]")) {
     button.ariaPressed = report.profiles[button.dataset.profile] === profile;
   }
+  for (const note of document.querySelectorAll(".scope")) note.textContent = profile.scope;
   if (previous) carryOver(previous, profile);
   siteTable = showSites(profile);
   const views = [showLayers, showBreakdown, showFlame, showSource, showCalls, showIntensity];

@@ -13,7 +13,7 @@ function showBreakdown(profile) {
   find("h2", root).textContent = `${unit === "ms" ? "Time" : unit} by ${levels[0]}`;
   const key = (peer) => make("span", {}, bar(1, peer.series), peer.label);
   const scaled = peers.filter((peer) => peer.scale !== 1);
-  find(".note", root).textContent = scaled
+  find(".scaled", root).textContent = scaled
     .map(({ label, scale }) => `${label} is scaled by ${format.amount(scale)}, as in the verdict.`)
     .join(" ");
   fill(find(".legend", root), peers.length > 1 && peers.map(key));

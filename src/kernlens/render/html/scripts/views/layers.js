@@ -38,7 +38,7 @@ function showLayers(profile) {
     .sort((a, b) => b.total - a.total);
   const opening = new Set(costliest.slice(0, OPENING_LAYERS).map(({ parent }) => parent));
   const isOpen = (node) => layersOpened.get(node.key) ?? opening.has(node);
-  find("#layers > .note").textContent = note;
+  find("#layers-note").textContent = note;
   find("#layers .line-title").hidden =
     new Set(nodes.map(({ line }) => line).filter(Boolean)).size < 2;
 
