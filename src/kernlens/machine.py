@@ -73,8 +73,12 @@ def processor() -> str:
     return _cpu_fact("model name") or platform.processor() or "an unnamed CPU"
 
 
+def cpu_flags() -> str:
+    return _cpu_fact("flags") or _cpu_fact("Features") or ""
+
+
 def computes_in_bf16() -> bool:
-    return "bf16" in (_cpu_fact("flags") or _cpu_fact("Features") or "")
+    return "bf16" in cpu_flags()
 
 
 def identity() -> str:
