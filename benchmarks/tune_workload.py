@@ -1,4 +1,4 @@
-"""A script for tune.py, with at most one planted fault. Usage: tune_workload.py FAULT [MODEL.onnx]"""
+"""A script for tune.py with at most one fault. Usage: tune_workload.py FAULT [MODEL.onnx]"""
 
 import os
 import sys
