@@ -48,7 +48,7 @@ class Accuracy:
     tolerance: float
     passed: bool
     worst: str
-    """Such as `dst[0, 5] is 1.5, not 1.25`."""
+    """Such as `dst[0, 5] is 1.5, the reference 1.25`."""
     wrong: int
     """How many elements are beyond their tolerance."""
 

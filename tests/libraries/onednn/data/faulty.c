@@ -1,4 +1,4 @@
-/* A real libdnnl whose eltwise kernel has the fault that $FAULT names. */
+/* A real libdnnl with the fault that $FAULT names. Most are in its eltwise kernel. */
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <math.h>
@@ -33,6 +33,30 @@ size_t dnnl_memory_desc_get_size(const_dnnl_memory_desc_t md) {
     return fault("structure") ? size + 4 : size;
 }
 
+/* Changes the first element of the main output a little. A reorder on the library's own scratchpad
+ * is one that fills or reads a buffer, and is left alone. */
+static void corrupt(const_dnnl_primitive_desc_t pd, int is_reorder, int n, const dnnl_exec_arg_t *args) {
+    const_dnnl_primitive_attr_t attr;
+    dnnl_scratchpad_mode_t mode;
+    dnnl_prop_kind_t direction = dnnl_prop_kind_undef;
+    dnnl_primitive_desc_get_attr(pd, &attr);
+    dnnl_primitive_attr_get_scratchpad_mode(attr, &mode);
+    if (is_reorder && mode == dnnl_scratchpad_mode_library) return;
+    dnnl_primitive_desc_query(pd, dnnl_query_prop_kind, 0, &direction);
+    const int output = direction == dnnl_backward_weights ? DNNL_ARG_DIFF_WEIGHTS
+            : direction >= dnnl_backward ? DNNL_ARG_DIFF_SRC : DNNL_ARG_DST;
+    for (int i = 0; i < n; ++i) {
+        if (args[i].arg != output) continue;
+        void *data;
+        dnnl_data_type_t type;
+        dnnl_memory_get_data_handle(args[i].memory, &data);
+        dnnl_memory_desc_query(dnnl_primitive_desc_query_md(pd, dnnl_query_exec_arg_md, output),
+                dnnl_query_data_type, &type);
+        if (type == dnnl_f32) *(float *)data += 0.002f * (1 + fabsf(*(float *)data));
+        else *(char *)data ^= type == dnnl_bf16 ? 8 : 2;
+    }
+}
+
 dnnl_status_t dnnl_primitive_execute(
         const_dnnl_primitive_t primitive, dnnl_stream_t stream, int n, const dnnl_exec_arg_t *args) {
     const dnnl_status_t status = REAL(dnnl_primitive_execute)(primitive, stream, n, args);
@@ -40,6 +64,7 @@ dnnl_status_t dnnl_primitive_execute(
     dnnl_primitive_kind_t kind;
     dnnl_primitive_get_primitive_desc(primitive, &pd);
     dnnl_primitive_desc_query(pd, dnnl_query_primitive_kind, 0, &kind);
+    if (fault("corrupt")) corrupt(pd, kind == dnnl_reorder, n, args);
     if (kind != dnnl_eltwise) return status;
 
     void *handles[2];

@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import pytest
 from replaying import AS_LOGGED, COPY, KINDS, OVERFLOW, RELU, results
 
@@ -82,3 +85,27 @@ def test_checking_nothing_is_no_pass(check):
 
     assert run.exit_code == 2
     assert "No kernel could be checked" in run.stderr and "--engine cpu" in run.stderr
+
+
+FAULTING_THREADS = """
+import ctypes
+from concurrent.futures import ThreadPoolExecutor
+from kernlens.libraries.onednn.worker import guards
+
+buffer = guards.GuardedBuffer("dst", 100, at_start=False)
+buffer.arm()
+with guards.watching([buffer], print), ThreadPoolExecutor(4) as pool:
+    # Through CDLL a call lets go of the interpreter's lock, as a kernel's threads do.
+    fill = ctypes.CDLL(None).memset
+    for page in range(64):
+        pool.submit(fill, ctypes.c_void_p(buffer.address + 100 + page * 4096), 0, 1)
+print(*buffer.violations())
+"""
+
+
+def test_a_handler_in_python_can_absorb_faults_of_several_threads():
+    """The guards rest on this, and on where `siginfo_t` keeps the address."""
+    done = subprocess.run([sys.executable, "-c", FAULTING_THREADS], capture_output=True, text=True)
+
+    assert done.returncode == 0, done.stderr
+    assert f"from offset 100 over {63 * 4096 + 1:,} bytes" in done.stdout

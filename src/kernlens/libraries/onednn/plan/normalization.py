@@ -16,7 +16,7 @@ from kernlens.libraries.onednn.plan.model import (
     Value,
 )
 
-_EPSILON = 1e-5
+EPSILON = 1e-5
 _FLAGS = dict(zip("GCHRAM", constants.NORMALIZATION.values, strict=True))
 
 
@@ -50,13 +50,13 @@ def _build(
     suffix = "_v2" if types else ""
     src = line.tensor(names[0], "src")
     dst = line.pinned(names[1], "dst") if line.backward else line.tensor(names[1], "dst")
-    arguments = line.forward_kind, src, dst, *middle, *types[1:], _EPSILON, flags
+    arguments = line.forward_kind, src, dst, *middle, *types[1:], EPSILON, flags
     buffers = line.input(src), *outputs(dst), *_forward_buffers(line, letters, src)
     forward = plan(f"{kind}_forward", arguments, *buffers, c_suffix=suffix)
     if not line.backward:
         return forward
     diff_src, diff_dst = line.tensor(names[2], "diff_src"), line.tensor(names[3], "diff_dst")
-    arguments = line.prop_kind, diff_src, diff_dst, src, *middle, *types, _EPSILON, flags
+    arguments = line.prop_kind, diff_src, diff_dst, src, *middle, *types, EPSILON, flags
     buffers = *line.inputs(src, diff_dst), *outputs(diff_src), *_backward_buffers(line, letters)
     return after(forward, plan(f"{kind}_backward", arguments, *buffers, c_suffix=suffix))
 

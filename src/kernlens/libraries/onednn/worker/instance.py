@@ -24,6 +24,8 @@ from kernlens.libraries.reproducing import memory
 Allocator = Callable[[Buffer, int], int]
 """Returns the address of so many zeroed bytes."""
 
+_COARSE = ("f8_e5m2", "f4_e2m1", "f4_e3m0", "e8m0")
+"""The types that do not hold the seeded values exactly."""
 _LIBRARY_ALLOCATES = c_void_p(-1)
 
 
@@ -73,13 +75,32 @@ class Instance:
     def outputs(self) -> Iterator[tuple[str, str, NDArray[np.float32]]]:
         """Yield each output's name, type and values, in an order that no layout changes."""
         for buffer, md in self._descriptors:
-            dims = self._scope.dims(md)
-            if buffer.role == "output" and all(dims):
-                with self._scope.inner() as scope:
-                    plain = _plain_memory(scope, dims)
-                    _convert(scope, self._memories[buffer.name], plain)
-                    with _mapped(scope, plain, math.prod(dims)) as values:
-                        yield buffer.name, scope.dtype(md), values.copy()
+            if buffer.role == "output" and all(dims := self._scope.dims(md)):
+                yield buffer.name, self._scope.dtype(md), self._read(buffer, dims)
+
+    def described(self) -> tuple[dict[str, tuple[int, ...]], dict[str, str]]:
+        """Return the sizes and the type of each input and output, by name."""
+        known = {b.name: md for b, md in self._descriptors if b.role != "internal"}
+        dims = {name: self._scope.dims(md) for name, md in known.items()}
+        return dims, {name: self._scope.dtype(md) for name, md in known.items()}
+
+    def inputs(self) -> Iterator[tuple[str, NDArray[np.float32]]]:
+        """Yield what each buffer was filled with. The library is asked only if it had to round."""
+        for seed, (buffer, md) in enumerate(self._descriptors):
+            if buffer.values:
+                dims = self._scope.dims(md)
+                if self._scope.dtype(md) in _COARSE and not buffer.host_scalar:
+                    yield buffer.name, self._read(buffer, dims).reshape(dims)
+                else:
+                    count = min(math.prod(dims), VALUE_PERIOD)
+                    yield buffer.name, np.resize(seeded(buffer.values, seed, count), dims)
+
+    def _read(self, buffer: Buffer, dims: tuple[int, ...]) -> NDArray[np.float32]:
+        with self._scope.inner() as scope:
+            plain = _plain_memory(scope, dims)
+            _convert(scope, self._memories[buffer.name], plain)
+            with _mapped(scope, plain, math.prod(dims)) as values:
+                return values.copy()
 
     def _descriptor(self, buffer: Buffer) -> c_void_p | None:
         if buffer.tensor:
