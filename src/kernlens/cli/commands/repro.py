@@ -106,7 +106,6 @@ def _replay(case: Case, run: Options, references: Path) -> None:
 
 
 def _load(inputs: Inputs, baseline: str | None, detail: Detail) -> tuple[Profile | None, Profile]:
-    lines = bool(inputs.paths) and all(map(single_line.is_line, inputs.paths))
-    if lines or len(inputs.by_label()) == 1:
+    if single_line.are_kernels(inputs) or len(inputs.by_label()) == 1:
         return None, single_line.load_one(inputs, detail)
     return inputs.load_pair(baseline, detail)

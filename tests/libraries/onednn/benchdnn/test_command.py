@@ -200,3 +200,28 @@ def test_the_real_benchdnn_reproduces_the_corpus(run_kernlens, benchdnn, shared,
     )
 
     assert done.stdout == "900/900 reproduced\n"
+
+
+def test_a_limited_isa_stands_before_each_command(run_kernlens):
+    header = "onednn_verbose,info,cpu,runtime:OpenMP,nthr:3\nonednn_verbose,info,cpu,isa:Intel {}\n"
+
+    limited, whole = (
+        run_kernlens("benchdnn", stdin=header.format(isa) + log(matmul(), version="3.12.1"))
+        for isa in ("SSE4.1", "AVX2")
+    )
+
+    variables = "ONEDNN_MAX_CPU_ISA={} OMP_NUM_THREADS=3"
+    assert limited.stdout.splitlines()[1] == f"{variables.format('SSE41')} {MATMUL_COMMAND}"
+    assert whole.stdout.splitlines() == [
+        f"# as logged: oneDNN 3.12.1, {variables.format('AVX2')}",
+        MATMUL_COMMAND,
+    ]
+
+
+def test_force_removes_stale_batch_files_and_no_others(run_kernlens, tmp_path):
+    run_kernlens("benchdnn", "--batch", tmp_path, stdin=log(matmul(), ELTWISE))
+    (tmp_path / "conv.txt").write_text("my notes on convolution\n")
+
+    run_kernlens("benchdnn", "--batch", tmp_path, "--force", stdin=log(matmul()))
+
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["conv.txt", "matmul.txt"]

@@ -21,7 +21,7 @@ class Conditions(NamedTuple):
     def of(cls, run: Run, kernel: Kernel | None = None) -> "Conditions":
         recorded = carried_variables(run)
         variables = {}
-        if name := limit_for(run.isa, kernel and kernel.impl):
+        if name := limit_for(run.isa, kernel.impl if kernel else None):
             variables[_LIMIT] = name.upper()
         if run.threads:
             variables["OMP_NUM_THREADS"] = str(run.threads)

@@ -78,7 +78,7 @@ class Script:
         return {
             "id": entry.kernel.id,
             "line": entry.kernel.line,
-            "command": translation.command(self.mode) if translation else None,
+            "command": self.as_logged(translation.command(self.mode)) if translation else None,
             "assumed": list(translation.assumed) if translation else [],
             "inexact": list(translation.inexact) if translation else [],
             "skipped": entry.skipped,

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 
+from kernlens.libraries.onednn.benchdnn.reading.drivers import UNKNOWN_IMPLEMENTATION
 from kernlens.libraries.onednn.problem import primitive_of
 from kernlens.libraries.onednn.verbose import Difference, MalformedLine, Primitive, differences
 from kernlens.libraries.onednn.verbose.line import parse_line
@@ -26,7 +27,11 @@ def compare_lines(logged: Kernel, replayed: str) -> list[Difference]:
         return [Difference("line", logged.line or "", replayed)]
     if (primitive := primitive_of(logged)) is None or new.primitive is None:
         return [Difference("line", logged.line or "", replayed)]
-    if found := differences(primitive, new.primitive):
+    found = differences(primitive, new.primitive)
+    if primitive.impl == UNKNOWN_IMPLEMENTATION:
+        # A benchdnn command leaves these to the library, and its masks may name sizes of 1.
+        return [one for one in found if one.field not in ("impl", "layout", "fusion")]
+    if found:
         return found
     try:
         body = parse_line(logged.line or "").body
