@@ -13,7 +13,7 @@ from pathlib import Path
 from kernlens import machine, process
 from kernlens.machine import Peak
 
-_SIDE = 768
+_SIDE = 512
 _WORKING_SETS = (32 << 10, 512 << 10, 8 << 20, 32 << 20, 384 << 20)
 _TRIAL_S = 0.06
 _ONE_THREAD = dict.fromkeys(("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "OMP_NUM_THREADS"), "1")
@@ -23,12 +23,18 @@ def measured() -> Peak | None:
     """Return the cached peak, or measure it in about a second; None if that fails."""
     if found := machine.peak():
         return found
-    command = process.Command((sys.executable, "-P", "-m", __name__), _ONE_THREAD)
+    command = process.Command((sys.executable, "-P", "-m", __name__), _ONE_THREAD | _widest_code())
     outcome, printed, _ = process.capture(command, timeout=120)
     if not outcome.ok:
         return None
     machine.keep_peak(found := Peak(*json.loads(printed)))
     return found
+
+
+def _widest_code() -> dict[str, str]:
+    """NumPy's OpenBLAS takes a processor that is newer than itself for one with AVX2 alone."""
+    has_avx512 = {"avx512f", "avx512vl", "avx512dq", "avx512bw"} <= set(machine.cpu_flags().split())
+    return {"OPENBLAS_CORETYPE": "SkylakeX"} if has_avx512 else {}
 
 
 def _measure() -> Peak:
@@ -39,6 +45,7 @@ def _measure() -> Peak:
         left, right, product = np.ones((3, _SIDE, _SIDE), dtype)
         seconds = _best(lambda: np.matmul(left, right, out=product))  # noqa: B023
         arithmetic[name] = 2 * _SIDE**3 / seconds / 1e9
+    arithmetic["f64"] = max(arithmetic["f64"], arithmetic["f32"] / 2)  # half as many in a vector
     data = np.ones(_WORKING_SETS[-1] // 4, np.float32)
     by_size = [(size, _bandwidth(data[: size // 4].data, 1)) for size in _WORKING_SETS]
     cores = _cores()
@@ -64,16 +71,18 @@ def _bandwidth(data: memoryview, threads: int) -> float:
     )
     with ThreadPoolExecutor(threads) as pool:
         spread = pool.map if threads > 1 else map
-        seconds = min(_best(lambda: list(spread(work, range(threads)))) for work in works)  # noqa: B023
+        clock = time.perf_counter if threads > 1 else time.thread_time
+        seconds = min(_best(lambda: list(spread(x, range(threads))), clock) for x in works)  # noqa: B023
     return float(parts.nbytes * passes / seconds / 1e9)
 
 
-def _best(work: Callable[[], object]) -> float:
+def _best(work: Callable[[], object], clock: Callable[[], float] = time.thread_time) -> float:
+    """A thread's own clock stands still while other programs have its core."""
     times: list[float] = []
     while len(times) < 4 or sum(times) < _TRIAL_S:
-        start = time.perf_counter()
+        start = clock()
         work()
-        times.append(time.perf_counter() - start)
+        times.append(clock() - start)
     return min(times)
 
 

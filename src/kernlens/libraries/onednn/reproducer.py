@@ -27,7 +27,8 @@ from kernlens.libraries.versions import Version
 from kernlens.model.profile import Profile, Run
 from kernlens.model.sites import Kernel
 
-_SIDE = 768
+_SIDE = 512
+"""A call is then shorter than a time slice, so the best is undisturbed on a busy machine too."""
 _LARGE_PRODUCT = (
     "onednn_verbose,v1,primitive,exec,cpu,matmul,any,undef,src:{}:a:blocked:ab::f0 "
     f"wei:{{}}:a:blocked:ab::f0 dst:f32:a:blocked:ab::f0,,,{_SIDE}x{_SIDE}:{_SIDE}x{_SIDE},0"
@@ -89,7 +90,7 @@ class OneDnn(Reproducer[Plan]):
             return
         types = {"f32": ("f32", "f32"), "int8": ("u8", "s8"), "bf16": ("bf16", "bf16")}
         lines = (parse_line(_LARGE_PRODUCT.format(*pair)).primitive for pair in types.values())
-        job = Job(dict(enumerate(map(plan_of, filter(None, lines)))), timeout_s=10)
+        job = Job(dict(enumerate(map(plan_of, filter(None, lines)))), timeout_s=10, repeat=50)
         outcomes = child.attempt(Setup(setup.installation, 1), job, lambda _: None).outcomes
         for name, outcome in zip(types, outcomes, strict=False):
             if outcome.best_ms and ",ref" not in (outcome.verbose or ""):
