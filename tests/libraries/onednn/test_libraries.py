@@ -1,3 +1,4 @@
+import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
@@ -110,3 +111,14 @@ def test_a_2x_library_is_refused_by_what_it_says_of_itself(faulty, run_kernlens)
 )
 def test_isa_of_a_header(header, name):
     assert isa.name_of(header) == name
+
+
+def test_a_frameworks_own_copy_is_refused_with_the_nearest_release(prefix, run_kernlens, tmp_path):
+    log = f"onednn_verbose,info,oneDNN v3.12.1 (commit 0)\n{RELU}\n"
+    source = ["gcc", "-shared", "-xc", "-", "-o", tmp_path / "libtensorflow_cc.so"]
+    subprocess.run(source, input=b"int TF_Version;", check=True)
+
+    run = run_kernlens("replay", "-", "--lib", tmp_path / "libtensorflow_cc.so", stdin=log)
+
+    assert run.exit_code == 2
+    assert "builds oneDNN into itself" in run.stderr and "--lib 3.12.1" in run.stderr

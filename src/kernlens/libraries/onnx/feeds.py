@@ -89,7 +89,7 @@ def _exact(found: Found, place: int, outputs: list[tuple[int, ...]]) -> Sequence
         "TopK": lambda: [result[-1 if axis is None else axis]],
         "Split": lambda: [dims[axis or 0] for dims in outputs],
     }
-    return by_op[op]() if place == 1 and op in by_op else None  # type: ignore[no-untyped-call]
+    return by_op[op]() if place == 1 and op in by_op else None
 
 
 def _slice(found: Found, place: int, pairs: list[tuple[int, int]]) -> Sequence[int]:

@@ -139,7 +139,7 @@ def program_of(
         provider,
         provider != CPU,
         threads,
-        stored + sum(4 * math.prod(x.dims or ()) for x in (*feeds, *outputs)),
+        stored + 4 * sum(map(math.prod, [x.dims for x in feeds] + [x.dims or () for x in outputs])),
         tuple(assumptions),
         feeds,
         outputs,
@@ -180,7 +180,8 @@ def _tolerance(result: NDArray[np.float64], dtype: str, used: list[NDArray[Any]]
     if "float" not in dtype:  # a value that came from floats may round either way
         return 1.0 if any(values.dtype.kind == "f" for values in used) and dtype != "bool" else 0.5
     rounding = max(
-        float(np.finfo(x).eps) for x in (dtype, *(v.dtype for v in used if v.dtype.kind == "f"))
+        float(np.finfo(x).eps)
+        for x in (dtype, *(v.dtype.name for v in used if v.dtype.kind == "f"))
     )
     summed = max([1, *(max((*v.shape, v.size / max(result.size, 1))) for v in used)])
     scale = float(np.abs(result[np.isfinite(result)]).max(initial=1.0))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from kernlens import registry
 
@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from kernlens.model.sites import Kernel, Site
 
 
-def reproducer_of(site: Site) -> Reproducer | None:
+def reproducer_of(site: Site) -> Reproducer[Any] | None:
     problem = getattr(site, "problem", None)
     row = registry.library_named(problem.library) if problem else None
     return registry.module(row.reproducer).REPRODUCER if row and row.reproducer else None

@@ -156,7 +156,9 @@ def _does_the_work(kernel: Kernel, op: Kernel) -> bool:
 def _lost_most(old: Profile, selection: Selection, work: Workload) -> ComparisonRow:
     from kernlens.analysis.compare.build import compare
 
-    entries = compare(old, work.profile, CompareOptions(selection=selection)).entries
+    entries = compare(
+        old, work.profile, CompareOptions(selection=selection, by=("kernel",))
+    ).entries
     rows = [entry for entry in entries if _kernels(entry.candidate_sites, work)]
     if not rows:
         raise KernlensError(f"No kernel of {work.profile.label} can be compared with {old.label}.")

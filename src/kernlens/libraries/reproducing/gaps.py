@@ -45,14 +45,15 @@ def explain(row: Row, logged: Run, loaded: Loaded) -> str | None:
 
 def _measured(logged_ms: float, result: Result) -> Iterator[str]:
     warm = result.time_ms or 0
+    if result.disturbed:  # then a cold call tells nothing either
+        yield "the machine was busy, and its threads waited for a core"
+        return
     if min(logged_ms, warm) < _SHORT_MS and abs(logged_ms - warm) < _SHORT_MS:
         yield "it is so short that the cost of calling and of tracing it decides"
     if result.cold_ms and result.cold_ms * CLOSE >= logged_ms:
         yield f"its caches are warm (with cold ones it takes {amount(result.cold_ms)} ms)"
     elif result.cold_ms and result.cold_ms > warm * CLOSE:
         yield f"warm caches explain a part (with cold ones it takes {amount(result.cold_ms)} ms)"
-    if result.disturbed and warm > logged_ms:
-        yield "it had to wait for a core"
 
 
 def _conditions(logged: Run, loaded: Loaded) -> Iterator[str]:

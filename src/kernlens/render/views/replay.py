@@ -93,7 +93,7 @@ def _about(replay: Replay) -> Iterator[str]:
     if logged.version:
         words = setup_words(reproducer.title, Loaded(logged.version, logged.isa, logged.threads))
         yield f"The {'model' if reproducer.runs_whole_ops else 'log'}: {words}"
-    wanted, used = map(reproducer.isa_limit, (logged, replay.libraries[0]))
+    wanted, used = reproducer.isa_limit(logged), reproducer.isa_limit(replay.libraries[0])
     if wanted and used and reproducer.is_older_isa(wanted, used):
         yield f"Pass --isa {wanted} to get the log's implementations."
     if len({loaded.runtime for loaded in replay.libraries}) > 1:
@@ -139,7 +139,7 @@ def _cells(row: Row) -> list[Cell]:
 def _details(row: Row, titles: list[str]) -> Iterator[str | Span]:
     yield from kernel_details(row.kernel)
     if where := ", ".join(
-        filter(None, (not row.kernel.node and row.origin.layer, row.origin.line))
+        filter(None, (None if row.kernel.node else row.origin.layer, row.origin.line))
     ):
         others = f", and {counted(len(row.origins) - 1, 'other place')}" if row.origins[1:] else ""
         yield f"in {where}{others}"

@@ -1,4 +1,5 @@
 import csv
+import json
 import os
 import re
 
@@ -25,7 +26,8 @@ def assert_identical(run, log):
     printed = executions("\n".join(result["verbose"] or "" for result in results(run)))
     assert run.exit_code == 0
     assert list(map(without_chosen_layouts, printed)) == list(map(without_chosen_layouts, expected))
-    assert {(r["status"], r["message"]) for r in results(run)} == {("ok", None)}
+    assert {r["status"] for r in results(run)} == {"ok"}
+    assert all((r["message"] or "not checked").startswith("not checked") for r in results(run))
     assert [r["identical"] for r in results(run)] == list(map(str.__eq__, printed, expected))
 
 
@@ -36,7 +38,7 @@ def without_chosen_layouts(line):
 def test_every_kind_prints_its_line_again(replay):
     assert len({line.split(",")[5] for line in executions(KINDS.read_text())}) == 20
 
-    assert_identical(replay(KINDS, *AS_LOGGED), KINDS)
+    assert_identical(replay(KINDS, *AS_LOGGED, "--check-accuracy"), KINDS)
 
 
 def test_a_real_training_run(replay, fixtures):
@@ -48,7 +50,10 @@ def test_a_real_training_run(replay, fixtures):
 def test_the_corpus_is_identical_and_raises_no_alarm(replay, shared):
     log = shared / "onednn" / "corpus" / "lines.log"
 
-    assert_identical(replay(log, *AS_LOGGED, "--check-bounds", timeout=900), log)
+    run = replay(log, *AS_LOGGED, "--check-bounds", "--check-accuracy", timeout=900)
+
+    assert_identical(run, log)
+    assert sum(bool(result["accuracy"]) for result in results(run)) > 550
 
 
 def test_lines_of_2x_run_as_the_same_problem(replay, shared):
@@ -189,7 +194,7 @@ def test_a_gpu_line_on_the_cpu_is_not_identical(replay):
     [
         ("crash", (), "SIGSEGV"),
         ("crash", ("--sequence",), "SIGSEGV"),
-        ("hang", ("--timeout", 5), "hung"),
+        ("hang", ("--timeout", 3), "hung"),
     ],
 )
 def test_a_crash_or_hang_costs_one_row(replay, faulty, fault, flags, words):
@@ -246,3 +251,32 @@ def test_an_input_without_primitives_is_refused(run_kernlens, fixtures):
 
     assert run.exit_code == 2
     assert "no execution of a oneDNN primitive" in run.stderr
+
+
+def test_variants_do_the_same_work_in_other_ways(replay):
+    conv = "benchdnn --conv --dir=FWD_I --stag=abx --wtag=abx --dtag=abx mb1ic16ih9oc16kh3ph1"
+
+    (result,) = results(replay(conv, *AS_LOGGED, "--variants"))
+
+    lines = {variant["name"]: variant["verbose"] for variant in result["variants"]}
+    assert "wei:f32:a:" in lines["library's weight layout"]
+    assert "src:f32:a:" in lines["library's layouts"]
+    assert "src:f32::blocked:acdb" in lines["channels-last"]
+    assert "src:u8" in lines["int8"] and "wei:s8" in lines["int8"]
+    assert "bf16" not in lines  # AVX2 has no instructions for it
+    assert ("2 threads" in lines) == (len(os.sched_getaffinity(0)) in (2, 4, 5))
+    assert {line.split(",")[-2] for line in lines.values()} == {result["verbose"].split(",")[-2]}
+    assert all(variant["ratio"] > 0 for variant in result["variants"])
+
+
+def test_the_peak_is_measured_once_and_gives_each_kernel_its_share(replay, prefix, tmp_path):
+    product = "benchdnn --matmul 64x256:256x256"
+    env = {"XDG_CACHE_HOME": str(tmp_path)}
+
+    (result,) = results(replay(product, "--threads", 1, "--isa", "sse41", lib=prefix, env=env))
+
+    (file,) = tmp_path.glob("kernlens/peak-*.json")
+    peak = json.loads(file.read_text())["gflop_per_s"]
+    assert result["gflop_per_s"] == pytest.approx(2 * 64 * 256 * 256 / result["time_ms"] / 1e6)
+    assert result["share_of_peak"] == pytest.approx(result["gflop_per_s"] / peak["f32"])
+    assert peak["int8"] > 0

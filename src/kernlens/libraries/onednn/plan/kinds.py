@@ -199,7 +199,9 @@ def _binary(line: Logged) -> Plan:
     if len(sources) != 2 + select:
         raise Unsupported(f"{line.text('alg')} does not take {len(sources)} inputs")
     buffers = *line.inputs(*sources), *outputs(dst)
-    return plan("binary", (line.algorithm, *sources, dst), *buffers, c_suffix="_v2" * select)
+    return plan(
+        "binary", (line.algorithm, *sources, dst), *buffers, c_suffix="_v2" if select else ""
+    )
 
 
 def _sources(line: Logged) -> list[Tensor]:
@@ -247,7 +249,7 @@ def _matmul(line: Logged) -> Plan:
         if bias:
             # With one column, a bias for each column prints like one for all. It is the usual one.
             whole = sum(1 << axis for axis, size in enumerate(bias.dims) if size != 1)
-            mask = dst_mask & (whole | columns * (dst.dims[-1] == 1))
+            mask = dst_mask & (whole | (columns if dst.dims[-1] == 1 else 0))
             bias = _deferred(bias, mask) if mask else bias
         if src_mask or weights_mask:
             src, weights = (
