@@ -38,7 +38,11 @@ def model():
         node("Gather", ["table", "ids"], ["words"], "lookup"),
         node("LayerNormalization", ["words", "gain"], ["normal"], "norm"),
         node(
-            "MatMul", [HOSTILE, "secret"], ["product"], "it's # */ @CHECK@", doc_string="/home/someone/model.py"
+            "MatMul",
+            [HOSTILE, "secret"],
+            ["product"],
+            "it's # */ @CHECK@",
+            doc_string="/home/someone/model.py",
         ),
         node("Conv", ["image", "filters"], ["features"], "conv", pads=[1, 1, 1, 1]),
         node("Relu", ["features"], ["active"]),
