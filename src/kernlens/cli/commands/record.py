@@ -13,7 +13,7 @@ from kernlens.cli import collecting, options
 @collecting.launches
 @collecting.tool
 @options.kernel_patterns
-@options.top
+@options.grouping
 @options.output_format
 @collecting.words
 def command(
@@ -22,7 +22,7 @@ def command(
     launches: int,
     tool: collecting.Tool,
     kernel_patterns: tuple[re.Pattern[str], ...],
-    top: int | None,
+    grouping: SummaryOptions,
     output_format: str,
     words: tuple[str, ...],
 ) -> None:
@@ -40,5 +40,4 @@ def command(
     from kernlens.cli.recording import record, show_recording
 
     record(folder, tool, words, launches, force)
-    chosen = SummaryOptions(top=top)
-    show_recording(folder, output_format, chosen, tool.options.delimiter, kernel_patterns)
+    show_recording(folder, output_format, grouping, tool.options.delimiter, kernel_patterns)
