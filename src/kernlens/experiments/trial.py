@@ -51,20 +51,19 @@ class Trial:
     def run(self, launches: int | None, max_time: float | None) -> Comparison:
         if self.pairs:
             planned = launches or (_MOST_BY_TURNS if max_time else _ROUNDS_BY_TURNS)
+            looks = () if launches else stopping.LOOKS_BY_TURNS
             try:
-                return self.play(
-                    Rounds(2, planned, max_time, () if launches else stopping.LOOKS_BY_TURNS)
-                )
+                return self.play(Rounds(2, planned, max_time, looks), stopping.is_clear_by_turns)
             except NoTurns as why:
                 self._give_up_turns(why)
         rounds = Rounds(2, launches or _ROUNDS, max_time)
-        return self.play(replace(rounds, looks=()) if launches else rounds)
+        rounds = replace(rounds, looks=()) if launches else rounds
+        return self.play(rounds, stopping.is_clear_by_launches)
 
-    def play(self, rounds: Rounds) -> Comparison:
-        early, final, is_clear = EARLY_LOOK, self.options.risk, stopping.is_clear_by_launches
+    def play(self, rounds: Rounds, is_clear: Callable[[Comparison], bool]) -> Comparison:
+        early, final = EARLY_LOOK, self.options.risk
         if self.pairs:
             early, final = stopping.EARLY_BY_TURNS, stopping.FINAL_BY_TURNS
-            is_clear = stopping.is_clear_by_turns
         for order in rounds:
             self._add(self._round(order, rounds.max_time))
             self.watcher.round_done(rounds, self.sides)

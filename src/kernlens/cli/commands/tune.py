@@ -105,6 +105,7 @@ def command(
                 tolerance,
                 max_time,
                 root,
+                bool(folder),
                 _Progress(),
                 shlex.join(words),
             )

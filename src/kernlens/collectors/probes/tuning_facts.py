@@ -12,6 +12,7 @@ from typing import Any, Callable
 from .extension import Extension
 from .lines import line_of
 from .loop import Loop
+from .records import Step
 
 _MOST = 16
 
@@ -24,6 +25,7 @@ class _Facts(Extension):
     def __init__(self, file: str, variables: list[str]) -> None:
         self._file, self._variables = file, variables
         self._facts: dict[str, Any] = {"models": [], "sessions": [], "loaders": []}
+        self._has_steps = False
 
     def _add(self, kind: str, **facts: Any) -> None:
         file, number = line_of(sys._getframe())
@@ -86,12 +88,15 @@ class _Facts(Extension):
             providers=[p if isinstance(p, str) else p[0] for p in arguments["providers"] or ()],
         )
 
+    def step_ended(self, step: Step) -> None:
+        self._has_steps = True
+
     def program_ends(self) -> None:
-        facts = self._facts
-        if not (facts["models"] or facts["sessions"]):
+        if not self._has_steps:  # a launcher, or a worker
             return
         import resource
 
+        facts = self._facts
         facts["environment"] = {n: os.environ[n] for n in self._variables if n in os.environ}
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
         facts["memory_bytes"] = peak * (1 if sys.platform == "darwin" else 1024)

@@ -9,6 +9,8 @@ import msgspec
 
 from kernlens.model.profile import Profile
 
+THREAD_COUNTS = ("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "OMP_NUM_THREADS")
+
 
 class Model(msgspec.Struct):
     name: str
@@ -73,9 +75,16 @@ class Program:
 
     @property
     def threads(self) -> int:
-        """ONNX Runtime's default follows the machine, whatever the process may use of it."""
+        if not self.frameworks:
+            given = (self.facts.environment.get(name, "") for name in THREAD_COUNTS)
+            return next((int(n) for n in given if n.isdecimal() and int(n)), os.cpu_count() or 1)
+        # ONNX Runtime's default follows the machine, whatever the process may use of it.
         counts = [session.threads or os.cpu_count() or 1 for session in self.facts.sessions]
         return max([*counts, self.facts.threads or 1])
+
+    @property
+    def uses_openmp(self) -> bool:
+        return bool(self.facts.models or self.profile.runs[0].conditions.openmp_runtimes)
 
     def share_of(self, *words: str) -> float:
         """Return the part of a step in ops whose names hold one of the words."""

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import TypeAlias
 
 from kernlens import machine
-from kernlens.experiments.tuning.program import Program
+from kernlens.experiments.tuning.program import THREAD_COUNTS, Program
 from kernlens.experiments.tuning.recipe import Place, Recipe
 from kernlens.experiments.tuning.remedy import Offer, Remedy, Trait
 
@@ -26,7 +26,7 @@ _ISA_LIMITS = {
     "MKL_CBWR": "AUTO",
 }
 _CACHES = ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "DNNL_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY")
-VARIABLES = (*_ISA_LIMITS, *_CACHES, "ATEN_CPU_CAPABILITY")
+VARIABLES = (*_ISA_LIMITS, *_CACHES, *THREAD_COUNTS, "ATEN_CPU_CAPABILITY")
 """Those that a script may set for itself."""
 
 
@@ -73,34 +73,58 @@ def _unless_float32(program: Program) -> str | None:
 @_remedy("threads", "Another number of threads", None, _SAFE | Trait.LIKELY)
 def _threads(program: Program) -> Offer:
     counts = dict.fromkeys((program.cpus, max(program.cpus // 2, 1), max(program.cpus // 4, 1)))
-    return {
-        str(n): _for_each(
-            program, ("model", f"torch.set_num_threads({n})"), f"options.intra_op_num_threads = {n}"
-        )
-        for n in counts
-        if n != program.threads
-    } or "one thread on one CPU"
+    recipes = {str(n): _with_threads(program, n) for n in counts if n != program.threads}
+    return recipes or "one thread on one CPU"
 
 
-@_remedy("pin-threads", "Keep each OpenMP thread on one core", "torch", _SAFE)
+def _with_threads(program: Program, n: int) -> Recipe:
+    if not program.frameworks:
+        return Recipe(environment=dict.fromkeys(THREAD_COUNTS, str(n)))
+    in_torch = f"torch.set_num_threads({n})"
+    return _for_each(program, ("model", in_torch), f"options.intra_op_num_threads = {n}")
+
+
+# ONNX Runtime counts processors from 1, and does not place the calling thread.
+_PIN_SESSION = """\
+import os
+cpus = sorted(os.sched_getaffinity(0))[:options.intra_op_num_threads or None]
+options.intra_op_num_threads = len(cpus)
+if len(cpus) > 1:
+    options.add_session_config_entry(
+        "session.intra_op_thread_affinities",
+        ";".join(str(cpu + 1) for cpu in cpus[1:]))"""
+
+
+@_remedy("pin-threads", "Keep each thread on one core", None, _SAFE)
 def _pin(program: Program) -> Offer:
     if program.profile.runs[0].processes > 1 or any(x.workers for x in program.facts.loaders):
         return "its processes would share the first core"
     if program.threads == 1:
         return _ONE_THREAD
-    return _setting(program, OMP_PROC_BIND="close", OMP_PLACES="cores")
+    if platform.system() != "Linux":
+        return "it needs Linux"
+    if program.frameworks == {"ort"}:  # its default pins them
+        pinned = not any(session.threads for session in program.facts.sessions)
+        return _IN_PLACE if pinned else Recipe({"session": _PIN_SESSION})
+    return _for_openmp(program, OMP_PROC_BIND="close", OMP_PLACES="cores")
 
 
-@_remedy("omp-active", "OpenMP threads spin between ops", "torch", _SAFE, "waiting")
+def _for_openmp(program: Program, **variables: str) -> Offer:
+    if not program.uses_openmp:
+        return "it does not use OpenMP"
+    return _setting(program, **variables) if program.threads > 1 else _ONE_THREAD
+
+
+@_remedy("omp-active", "OpenMP threads spin between ops", None, _SAFE, "waiting")
 def _active(program: Program) -> Offer:
     if program.threads > program.cpus:
         return "more threads than CPUs"
-    return _setting(program, OMP_WAIT_POLICY="ACTIVE") if program.threads > 1 else _ONE_THREAD
+    return _for_openmp(program, OMP_WAIT_POLICY="ACTIVE")
 
 
-@_remedy("omp-passive", "OpenMP threads sleep between ops", "torch", _SAFE, "waiting")
+@_remedy("omp-passive", "OpenMP threads sleep between ops", None, _SAFE, "waiting")
 def _passive(program: Program) -> Offer:
-    return _setting(program, OMP_WAIT_POLICY="PASSIVE") if program.threads > 1 else _ONE_THREAD
+    return _for_openmp(program, OMP_WAIT_POLICY="PASSIVE")
 
 
 @_remedy("malloc", "malloc keeps freed memory", None, _SAFE | Trait.LIKELY, "allocator")

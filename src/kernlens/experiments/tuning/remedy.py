@@ -60,6 +60,8 @@ def options_of(remedy: Remedy, program: Program, tolerance: float | None) -> Ite
         offer = "the model is not on the CPU"
     else:
         offer = remedy.offer(program)
+    if offer == Recipe():
+        offer = "it needs PyTorch or ONNX Runtime"
     if isinstance(offer, str):
         yield offer
     elif Trait.LOWERS_PRECISION in remedy.traits and tolerance is None:

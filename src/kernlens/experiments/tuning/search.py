@@ -42,9 +42,10 @@ _SURVEY_TURNS = 4
 _MOST_IN_A_HEAT = 6
 _MOST_COMBINED = 4
 _CONFIRMING_ROUNDS = 8
-_CONFIRMING_LOOKS = (4, 5, 6)
+_CONFIRMING_LOOKS = (3, 4, 5, 6)
 _TURN_SECONDS = 4
-"""Of a confirming round."""
+"""Of a confirming round. A large gain needs half."""
+_LARGE_GAIN = 0.8
 _BUSY = 0.15
 _STATUSES = ("ok", "differs", "failed", "skipped")
 
@@ -64,6 +65,8 @@ class Search:
     tolerance: float | None
     max_time: float
     folder: Path
+    kept: bool
+    """Whether the recordings outlast the search, and so need their layers."""
     watcher: Watcher
     shown_command: str
     _tuning: Tuning | None = field(default=None, init=False)
@@ -196,15 +199,20 @@ class Search:
         self.watcher.tell(f"Confirming {candidate.id} on fresh launches.")
         old, _ = self.subject.arm(Candidate(), self.folder / "old")
         new, saved = self.subject.arm(candidate, self.folder / "new")
+        is_large = (self._attempt(candidate).ratio or 1) < _LARGE_GAIN
         pairs = Pairs(
-            [old, new], None, self.subject.timeout, _TURN_SECONDS, threads_may_differ=True
+            [old, new],
+            timeout=self.subject.timeout,
+            seconds=_TURN_SECONDS / 2 if is_large else _TURN_SECONDS,
+            threads_may_differ=True,
+            traces=self.kept,
         )
         test = trial.Trial([old, new], CompareOptions(), self.watcher, pairs)
         self._confirming = candidate, test, saved
         left = max(self._end - time.monotonic(), 1)
         try:
             rounds = Rounds(2, _CONFIRMING_ROUNDS, left, _CONFIRMING_LOOKS, fewest=3)
-            over = self._conclude(test.play(rounds))
+            over = self._conclude(test.play(rounds, _is_decided))
         except (KernlensError, NoTurns) as error:
             reason = reason_of(error) if isinstance(error, KernlensError) else f"{error}."
             self._rule_out(candidate, "failed", reason)
@@ -245,8 +253,11 @@ class Search:
         )
         return True
 
+    def _attempt(self, candidate: Candidate) -> Attempt:
+        return next(attempt for one, attempt in self._tried if one is candidate)
+
     def _rule_out(self, candidate: Candidate, status: Status, reason: str) -> None:
-        attempt = next(attempt for one, attempt in self._tried if one is candidate)
+        attempt = self._attempt(candidate)
         attempt.status, attempt.reason = status, f"While confirming: {reason}"
 
     def _finished(self, tuning: Tuning) -> Tuning:
@@ -258,6 +269,13 @@ class Search:
             attempts + tuning.trials, key=lambda one: (_STATUSES.index(one.status), one.ratio or 1)
         )
         return tuning
+
+
+def _is_decided(comparison: Comparison) -> bool:
+    """Giving up on a gain that is not there adds no false alarm."""
+    assert comparison.total_ratio and comparison.interval
+    is_hopeless = comparison.total_ratio > 1 or comparison.interval[0] > SMALLEST_GAIN
+    return is_hopeless or comparison.verdict is Verdict.BETTER
 
 
 def _combinations(winners: Sequence[Option]) -> Iterator[Candidate]:

@@ -45,6 +45,8 @@ class Pairs:
     threads_may_differ: bool = False
     endless: bool = False
     """The programs repeat one step for ever, so ending them early leaves nothing out."""
+    traces: bool = True
+    """Without it, only the step is compared, and not its layers."""
     measured: list[Paired] = field(default_factory=list, init=False)
     opening_seconds: list[list[float]] = field(default_factory=list, init=False)
     _rules: Rules = field(default=Rules(), init=False)
@@ -57,7 +59,8 @@ class Pairs:
         """Whatever goes wrong, the recordings are left with whole pairs, and a failed launch."""
         max_time = None if self.seconds else max_time
         deadline = time.monotonic() + (max_time or math.inf)
-        match = Match(self.arms, replace(self._rules, timeout=self.timeout, deadline=deadline))
+        rules = self._rules if self.traces else Rules(_SHORTEST_OPENING, range(0))
+        match = Match(self.arms, replace(rules, timeout=self.timeout, deadline=deadline))
         before = [len(arm.recorder.entries) for arm in self.arms]
         try:
             with match:
@@ -130,7 +133,7 @@ class Pairs:
         for player in match.players:
             if player.ran_out:
                 self._ran_out[player.arm.title] = max(player.timings, default=0) + 2
-        if len(self.measured) == 1:
+        if self.traces and len(self.measured) == 1:
             self._rules = self._later_rules(match, paired)
 
     def _later_rules(self, match: Match, paired: Paired) -> Rules:
