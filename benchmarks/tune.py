@@ -39,7 +39,7 @@ def kernlens(*words: str) -> dict[str, Any]:
 
 def tune(name: str, program: list[str], given: argparse.Namespace, *flags: str) -> float | None:
     """Return the proved ratio: 1 if nothing helped, and None if it took too long."""
-    for flag in ("skip", "tolerance", "max_time"):
+    for flag in ("only", "skip", "tolerance", "max_time"):
         if value := getattr(given, flag):
             flags += (f"--{flag.replace('_', '-')}", value)
     started = time.monotonic()
@@ -85,20 +85,22 @@ def faults(given: argparse.Namespace, model: str) -> Iterator[bool]:
         faulty = ["ONEDNN_MAX_CPU_ISA=SSE41"] if fault == "isa" else []
         faulty += [*WORKLOAD, fault, *file]
         both = map(shlex.join, (healthy, faulty))
-        loss = kernlens("ab", "--with", "auto", *both, "--launches", "3")["total_ratio"]
+        loss = kernlens("ab", "--with", "auto", *both, "--launches", "2")["total_ratio"]
         if loss < 1.05:
             print(f"{fault:12}does not slow this processor ({loss:.2f}x)")
             continue
-        ratio = tune(fault, faulty, given, *(["--tolerance", "1e-4"] if fault == "float64" else []))
-        recovered = (1 - (ratio or 1)) / (1 - 1 / loss)
-        print(f"{'':12}the fault costs {loss:.2f}x, and {recovered:.0%} of that is recovered")
-        yield recovered >= 0.9
+        flags = ["--tolerance", "1e-4"] if fault == "float64" else []
+        for _ in range(given.runs):
+            recovered = (1 - (tune(fault, faulty, given, *flags) or 1)) / (1 - 1 / loss)
+            print(f"{'':12}the fault costs {loss:.2f}x, and {recovered:.0%} of that is recovered")
+            yield recovered >= 0.9
 
 
 def stock(given: argparse.Namespace, model: str) -> Iterator[bool]:
     names = given.names or MODELS
-    ratios = [tune(name, [sys.executable, f"{STOCK / name}.py", "120"], given) for name in names]
-    yield sum(1 / (ratio or 1) >= 1.3 for ratio in ratios) >= 2 * len(names) // 3
+    for _ in range(given.runs):
+        ratios = [tune(one, [sys.executable, f"{STOCK / one}.py", "120"], given) for one in names]
+        yield sum(1 / (ratio or 1) >= 1.3 for ratio in ratios) >= 2 * len(names) // 3
 
 
 def tuned(given: argparse.Namespace, model: str) -> Iterator[bool]:
@@ -112,10 +114,11 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("part", choices=parts)
     parser.add_argument("--names", nargs="+", choices=FAULTS + MODELS)
-    parser.add_argument("--runs", type=int, default=20)
-    for flag in ("--skip", "--tolerance", "--max-time"):
+    parser.add_argument("--runs", type=int, default=1, help="of each script")
+    for flag in ("--only", "--skip", "--tolerance", "--max-time"):
         parser.add_argument(flag, help="passed to `kernlens tune`")
     given = parser.parse_args()
+    sys.stdout.reconfigure(line_buffering=True)
     with tempfile.TemporaryDirectory() as folder:
         met = list(parts[given.part](given, save_model(folder)))
     sys.exit(0 if all(met) else 1)

@@ -6,7 +6,8 @@
     python benchmarks/turns.py agreement                    # against each script measured alone
     python benchmarks/turns.py peers --runs 3               # hyperfine, torch.utils.benchmark
 
-Steps take about 50 ms. Needs PyTorch, and hyperfine for `peers`. Exits 1 if a target is missed.
+Steps take about 50 ms. `--already-busy` allows the time of `--busy`, but starts no load of its own.
+Needs PyTorch, and hyperfine for `peers`. Exits 1 if a target is missed.
 """
 
 import argparse
@@ -39,6 +40,7 @@ class Result(NamedTuple):
     verdict: str
     seconds: float
     layer: str | None = None
+    other_statistics: str = ""
 
 
 class Plants:
@@ -101,7 +103,9 @@ def ab(plants: Plants, plant: tuple, seconds: float, turns: bool = True) -> Resu
         raise SystemExit(done.stderr)
     found = json.loads(done.stdout)
     took, top = time.monotonic() - started, found["rows"][0].get("layer")
-    return Result(found["total_ratio"], found["interval"], found["verdict"], took, top)
+    old, new = found["baseline"]["steps"], found["candidate"]["steps"]
+    others = ", ".join(f"{n} {new[f'{n}_ms'] / old[f'{n}_ms']:.3f}x" for n in ("median", "p95"))
+    return Result(found["total_ratio"], found["interval"], found["verdict"], took, top, others)
 
 
 def tested(old: list[float], new: list[float], started: float) -> Result:
@@ -135,19 +139,20 @@ def show(name: str, result: Result) -> Result:
     low, high = result.interval
     print(
         f"  {name:34}{result.ratio:.3f}x ({low:.3f} to {high:.3f})  {result.verdict:13}"
-        f"{result.seconds:4.0f} s  {result.layer or ''}",
+        f"{result.seconds:4.0f} s  {result.layer or '':8}{result.other_statistics}",
         flush=True,
     )
     return result
 
 
-def seconds_for(percent: float, busy: bool) -> float:
-    return (240 if busy else 90) / (2 if percent >= 10 else 1)
+def seconds_for(percent: float, given: argparse.Namespace) -> float:
+    busy = given.busy or given.already_busy
+    return given.seconds or (240 if busy else 90) / (2 if percent >= 10 else 1)
 
 
 def detection(plants: Plants, given: argparse.Namespace) -> Iterator[bool]:
     for percent in given.percents:
-        plant, seconds = plants.words("arithmetic", percent), seconds_for(percent, given.busy)
+        plant, seconds = plants.words("arithmetic", percent), seconds_for(percent, given)
         found = [show(f"{percent:g}%", ab(plants, plant, seconds)) for _ in range(given.runs)]
         time_taken = f"median {statistics.median(one.seconds for one in found):.0f} s"
         if percent:
@@ -165,8 +170,9 @@ def detection(plants: Plants, given: argparse.Namespace) -> Iterator[bool]:
 
 def kinds(plants: Plants, given: argparse.Namespace) -> Iterator[bool]:
     for kind in ("sleep", "lock", "stall"):
-        found = ab(plants, plants.words(kind, 10), seconds_for(10, given.busy))
-        yield show(f"{kind}, about 10%", found).verdict == "worse"
+        for _ in range(given.runs):
+            found = ab(plants, plants.words(kind, 10), seconds_for(10, given))
+            yield show(f"{kind}, about 10%", found).verdict == "worse"
 
 
 def agreement(plants: Plants, given: argparse.Namespace) -> Iterator[bool]:
@@ -177,25 +183,28 @@ def agreement(plants: Plants, given: argparse.Namespace) -> Iterator[bool]:
         for kind, times in alone.items():
             command = shlex.split(plants.command(planted.get(kind, ()), 2 * STEPS_IN_A_LAUNCH))
             times.append(float(subprocess.check_output(command)))
+        print("  alone:", *(f"{k or 'plain'} {t[-1]:.2f} ms" for k, t in alone.items()), flush=True)
     for kind, plant in planted.items():
         quiet = show(f"{kind}, each alone", tested(alone[None], alone[kind], started)).interval
-        turns = show(f"{kind}, by turns", ab(plants, plant, 90)).interval
+        turns = show(f"{kind}, by turns", ab(plants, plant, seconds_for(2, given))).interval
         yield turns[0] <= quiet[1] and quiet[0] <= turns[1]
 
 
+TOOLS = {
+    "turns": ab,
+    "no-turns": lambda *words: ab(*words, turns=False),
+    "hyperfine": hyperfine,
+    "torch.utils.benchmark": torch_benchmark,
+}
+
+
 def peers(plants: Plants, given: argparse.Namespace) -> Iterator[bool]:
-    tools = {
-        "kernlens ab": ab,
-        "kernlens ab --no-turns": lambda *words: ab(*words, turns=False),
-        "hyperfine": hyperfine,
-        "torch.utils.benchmark": torch_benchmark,
-    }
     table = [f"| Tool | {' | '.join(f'{p:g}%' for p in given.percents)} |"]
     table.append("| --- " * (len(given.percents) + 1) + "|")
-    for name, tool in tools.items():
-        cells = []
+    for name in given.tools:
+        tool, cells = TOOLS[name], []
         for percent in given.percents:
-            plant, seconds = plants.words("arithmetic", percent), seconds_for(percent, given.busy)
+            plant, seconds = plants.words("arithmetic", percent), seconds_for(percent, given)
             label = f"{name}, {percent:g}%"
             found = [show(label, tool(plants, plant, seconds)) for _ in range(given.runs)]
             flags = ("worse",) if percent else ("worse", "better")
@@ -216,8 +225,13 @@ def main() -> None:
     parser.add_argument("--runs", type=int, default=3)
     parser.add_argument("--percents", type=float, nargs="+", default=[0, 2, 10])
     parser.add_argument("--threads", type=int, default=1)
-    parser.add_argument("--busy", action="store_true")
+    parser.add_argument("--tools", nargs="+", choices=TOOLS, default=list(TOOLS), help="for peers")
+    parser.add_argument("--seconds", type=float, help="for each run, in place of the target's")
+    busy = parser.add_mutually_exclusive_group()
+    busy.add_argument("--busy", action="store_true", help="start the busy processes")
+    busy.add_argument("--already-busy", action="store_true", help="they are already running")
     given = parser.parse_args()
+    sys.stdout.reconfigure(line_buffering=True)
     plants = Plants(given.threads)
     with load(given.busy):
         met = list(parts[given.part](plants, given))
