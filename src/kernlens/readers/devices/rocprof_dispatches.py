@@ -66,9 +66,9 @@ class _Results(Struct):
 
 class Dispatches:
     def __init__(self, name: str) -> None:
-        self._timeline = Timeline(name)
+        timeline = self._timeline = Timeline(name)
         self._labels: Memo[Any] = Memo(
-            lambda key: self._timeline.number(device_label(key[0], list(key[1]), list(key[2])))
+            lambda key: timeline.number(device_label(key[0], list(key[1]), list(key[2])))
         )
         self._cards: dict[str, Card] = {}
         self._epoch: int | None = None

@@ -3,7 +3,9 @@
 from array import array
 from collections.abc import Callable, Hashable
 from enum import IntFlag, auto
+from inspect import ismethod
 from typing import Any, NamedTuple, TypeVar
+from weakref import WeakMethod
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -63,13 +65,22 @@ class Label(NamedTuple):
 class Memo(dict[K, int]):
     """Works out the number of each distinct key once. A hit runs no Python code."""
 
-    def __init__(self, work_out: Callable[[K], int], most: int | None = _REMEMBERED) -> None:
-        self._work_out, self._most = work_out, most
+    def __init__(self, work_out: Callable[[K], int]) -> None:
+        # An object that keeps a Memo of its own method would else wait for the cycle collector.
+        self._work_out: Any = WeakMethod(work_out) if ismethod(work_out) else lambda: work_out
 
     def __missing__(self, key: K) -> int:
-        if self._most is not None and len(self) > self._most:
+        if len(self) > _REMEMBERED:
             self.clear()
-        number = self[key] = self._work_out(key)
+        number = self[key] = self._work_out()(key)
+        return number
+
+
+class Numbering(dict[K, int]):
+    """Gives each new key the next number."""
+
+    def __missing__(self, key: K) -> int:
+        number = self[key] = len(self)
         return number
 
 
@@ -83,7 +94,7 @@ class Timeline:
     def __init__(self, name: str) -> None:
         self.name = name
         self.labels: dict[Label, int] = {}
-        self.threads: Memo[tuple[Any, Any]] = Memo(lambda _: len(self.threads), most=None)
+        self.threads: Numbering[tuple[Any, Any]] = Numbering()
         """Numbers each process and thread, or device and stream."""
         self.columns: dict[str, array[Any]] = {
             "label": array("i"),

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from kernlens.model.caveats import Caveat
 from kernlens.model.profile import Profile
 from kernlens.readers.logs.read import NoRecords
-from kernlens.readers.timeline.builder import Timeline
+from kernlens.readers.timeline.builder import Numbering, Timeline
 from kernlens.readers.timeline.reduce import Reduced
 from kernlens.readers.traces.events import Begin, Complete, End, Event, EventStream, Scanned
 
@@ -31,7 +31,7 @@ class Labeller(Protocol):
 
 def fill(timeline: Timeline, events: EventStream[Any], labeller: Labeller) -> None:
     foreign: Counter[str | None] = Counter()
-    names: defaultdict[str, int] = defaultdict(lambda: len(names), {"": 0})
+    names: Numbering[str] = Numbering()
     # Begin and end events wait here, with their name's number in place of a duration.
     edges = Timeline(timeline.name)
     for batch in events:
@@ -63,7 +63,7 @@ def fill(timeline: Timeline, events: EventStream[Any], labeller: Labeller) -> No
 
 
 def _add_edges(
-    edges: Timeline, batch: list[Any], labeller: Labeller, names: defaultdict[str, int]
+    edges: Timeline, batch: list[Any], labeller: Labeller, names: Numbering[str]
 ) -> None:
     halves = [event for event in batch if type(event) in (Begin, End)]
     label, thread, link = labeller.columns(halves)

@@ -28,7 +28,7 @@ PREAMBLE = rb'\s*+(?:(?!\{\s*"|\[\s*[{\]]|[^\n]*_verbose,)[^\n]++\s*+){0,20}+'
 EVENT_START = rb'\{\s*"(?:ph|cat|name|pid|tid|ts|dur|args|id|bp|s)"\s*:'
 
 _BATCH_BYTES = 1 << 18
-_SCANNED_BATCHES = 8
+_SCANNED_BATCHES = 4
 _MOST_AROUND = 1 << 22
 _LATEST = 1e20
 _UNTIMED_PHASES = "iICbneSTpFstfPNODMVvRc=()"
@@ -123,9 +123,9 @@ class EventStream(Generic[Args]):
         self._width = 3 + len(numbers)
         size = _BATCH_BYTES * (_SCANNED_BATCHES if self._scan else 1)
         self._chunks = (
-            chunk[start : start + size]
-            for chunk in source.chunks(size)
-            for start in range(0, len(chunk), size)
+            chunk[start : start + 2 * size]
+            for chunk in source.chunks()
+            for start in range(0, len(chunk), 2 * size)
         )
         self._line = 1
         self._closed = False
