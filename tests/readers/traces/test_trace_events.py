@@ -13,8 +13,8 @@ from kernlens import KernlensError, limits
 from kernlens.model.profile import Detail
 from kernlens.readers.load import load
 from kernlens.readers.request import Request
-from kernlens.readers.traces import events as trace_events
 from kernlens.readers.timeline import nesting
+from kernlens.readers.traces import events as trace_events
 
 
 def op(name, ts, dur, tid=1, **more):
