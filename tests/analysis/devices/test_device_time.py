@@ -127,6 +127,13 @@ def test_gaps_before_queued_work_are_not_the_host_s(path):
     }
 
 
+def test_a_late_launch_is_blamed_only_until_it_is_made(path):
+    trace = Trace().kernel("a", 5, 95, at=0).kernel("held back", 50_000, 100, at=398)
+    trace.kernel("slow to load", 59_000, 10, at=(200, 59_000))
+
+    assert idle_us(trace.write(path)) == {"host launch": 300 + 8900, "unknown": 49_600}
+
+
 def test_a_host_that_waits_for_work_that_the_trace_lacks_is_not_the_limit(path):
     trace = Trace().kernel("a", 5, 95, at=0).call("cudaStreamSynchronize", 100, 9000)
 

@@ -43,7 +43,7 @@ def test_every_figure_is_within_one_percent(shared):
         ("kineto/resnet-training-mi300.json.gz", {"exposed-communication"}),
         ("kineto/resnet50-workers0.json.gz", {"input-bound", "pageable-copy", "no-tensor-cores"}),
         ("kineto/resnet50-workers4.json.gz", {"pageable-copy", "no-tensor-cores"}),
-        ("kineto/ranks", {"straggler", "exposed-communication", "launch-bound"}),
+        ("kineto/ranks", {"straggler", "exposed-communication"}),
         ("nsys/two-gpus.sqlite", {"host-sync"}),
     ],
 )

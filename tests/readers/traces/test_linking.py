@@ -93,6 +93,21 @@ def test_waiting_is_ranked_after_all_work(path):
     assert ops[-2:] == ["blocking cudaMemcpyAsync", "cudaDeviceSynchronize"]
 
 
+@pytest.mark.parametrize(("ahead", "waits"), [(1000, True), (10, False)])
+def test_a_slow_launch_is_a_wait_only_if_the_queue_is_full(path, ahead, waits):
+    trace = Trace()
+    for number in range(ahead):
+        trace.kernel("gemm", 5000 + 1000 * number, 1000, at=3 * number)
+    trace.kernel("gemm", 5000 + 1000 * ahead, 1000, at=(4000, 1000))
+    trace.kernel("much later", 2_000_005, 10, at=2_000_000)
+
+    host, _ = summary(trace.write(path))
+
+    times = {row["op"]: row["total_ms"] for row in host["rows"]}
+    assert times.get("cudaLaunchKernel on a full queue") == (1 if waits else None)
+    assert not host["devices"][0]["synchronisations"]
+
+
 def test_devices_and_rank_are_found_after_the_events_too(path):
     trace = Trace(rank=5).kernel("gemm", 10, 10, at=1)
     path.write_text(json.dumps({"traceEvents": trace.events} | trace.header))

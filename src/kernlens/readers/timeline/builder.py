@@ -29,6 +29,8 @@ class Trait(IntFlag):
     """A call that launches a whole graph."""
     STREAM_WAIT = auto()
     """A call that makes one stream wait for another."""
+    QUEUED = auto()
+    """A call that waited for room in the queue. Unlike other waits, it leaves the device work."""
     MODULE = auto()
     """A layer, known by a name of its own. Its path is that of the modules around it."""
     LOADING = auto()

@@ -1,7 +1,7 @@
 """Why a device was idle. A gap is judged by the launch of the work that ends it.
 
 If that launch came after the gap began, the host was late: it was loading data, or had waited for
-the device, or is just too slow. Otherwise the work was queued, and the device held it back.
+the device, or is just too slow. From the launch on, the device held the work back.
 """
 
 from collections.abc import Iterator
@@ -33,7 +33,7 @@ class Host(NamedTuple):
         waits = spans.where(lambda label: label.kernel and label.kernel.role is Role.WAITING)
         masks = (
             spans.having(Trait.LOADING),
-            waits & spans.having(Trait.CALL),
+            waits & spans.having(Trait.CALL) & ~spans.having(Trait.QUEUED),
             spans.having(Trait.STREAM_WAIT),
         )
         return cls(*map(np.flatnonzero, masks))
@@ -64,28 +64,32 @@ def gaps_of(spans: Spans, host: Host, work: Rows, launch: Rows, busy: Union) -> 
     call = launch[opener]
     # A call that blocks until its copy is done has queued it long before it returns.
     blocks = spans.end(call) >= spans.end(work[opener])
-    queued_at = np.where(blocks, spans.start[call], spans.end(call))
-    late = (call >= 0) & (queued_at > start)
-    queued = ~late & ((call >= 0) | (length < _QUEUED_US))
+    blocks &= spans.having(Trait.COPY)[work[opener]] | (length < _QUEUED_US)
+    late = (call >= 0) & (np.where(blocks, spans.start[call], spans.end(call)) > start)
+    # Work that starts long after its launch has returned was then held back by the device.
+    hosts_end = np.where(end - spans.end(call) > _LATENCY_US, spans.end(call), end)
+    hosts_end = np.where(late, hosts_end, start)
+    hosts, held = hosts_end - start, end - hosts_end
+    queued = (call >= 0) | (length < _QUEUED_US)
 
     threads = np.unique(spans.thread[launch[launch >= 0]])
     host = Host(*(rows[np.isin(spans.thread[rows], threads)] for rows in host))
-    loading = Union(spans.start[host.loading], spans.end(host.loading)).within(start, end)
-    loading = np.clip(loading, 0, length) * late
+    loading = Union(spans.start[host.loading], spans.end(host.loading)).within(start, hosts_end)
+    loading = np.clip(loading, 0, hosts)
     # While the host waits for a device that shows no work, the trace lacks that work.
-    unseen = Union(spans.start[host.waits], spans.end(host.waits)).within(start, end)
-    unseen = np.clip(unseen, 0, length - loading) * late * (unseen > _LATENCY_US)
-    slow = length * late - loading - unseen
+    unseen = Union(spans.start[host.waits], spans.end(host.waits)).within(start, hosts_end)
+    unseen = np.clip(unseen, 0, hosts - loading) * (unseen > _LATENCY_US)
+    slow = hosts - loading - unseen
     synced, wait = _after_waits(spans, host.waits, end, slow)
     crossed = queued & _follows_another_stream(spans, host.stream_waits, work, launch)[opener]
-    brief = queued & ~crossed & (length < _LATENCY_US)
+    brief = queued & ~crossed & (held < _LATENCY_US)
     lengths = {
         Idle.INPUT: loading,
         Idle.SYNC: synced,
         Idle.LAUNCH: slow - synced,
-        Idle.STREAM: length * crossed,
-        Idle.LATENCY: length * brief,
-        Idle.UNKNOWN: length * ~(late | crossed | brief) + unseen,
+        Idle.STREAM: held * crossed,
+        Idle.LATENCY: held * brief,
+        Idle.UNKNOWN: held * ~(crossed | brief) + unseen,
     }
     return Gaps(start, lengths, wait, threads)
 

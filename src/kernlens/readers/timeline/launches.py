@@ -7,12 +7,14 @@ import numpy as np
 from kernlens.model.devices import COPIES, GRAPH_LAUNCH, NO_LAUNCH, NO_OP
 from kernlens.model.origins import Origin
 from kernlens.model.sites import Role
-from kernlens.readers.timeline.builder import Trait
+from kernlens.readers.timeline.builder import Label, Trait
 from kernlens.readers.timeline.nesting import Rows, Spans, last_with, take
 from kernlens.readers.timeline.origins import Origins
 
-# A copy that returns later than this after its call was not just put in a queue.
+# A call that takes longer than this did not just put its work in a queue.
 _BLOCKED_US = 50.0
+# CUDA queues 1,024 commands. Some of them, such as events, are no work in the trace.
+_FULL_QUEUE = 768
 
 
 def launches_of(spans: Spans, work: Rows) -> Rows:
@@ -28,21 +30,33 @@ def launches_of(spans: Spans, work: Rows) -> Rows:
     return np.where(spans.process(first) == spans.process(last), first, -1)
 
 
-def mark_blocked_copies(spans: Spans, work: Rows, launch: Rows) -> None:
-    """Make a wait of each call that spent most of its time queued behind earlier device work."""
-    copies = spans.having(Trait.COPY)[work] & (launch >= 0)
-    work, calls = work[copies], launch[copies]
+def mark_blocked_calls(spans: Spans, work: Rows, launch: Rows) -> None:
+    """Make a wait of each call that spent most of its time behind earlier device work.
+
+    `work` is in order of time.
+    """
+    work, calls = work[launch >= 0], launch[launch >= 0]
     queued = spans.start[work] - spans.start[calls]
-    blocked = (spans.end(calls) >= spans.start[work]) & (queued > _BLOCKED_US)
-    calls = calls[blocked & (2 * queued > spans.duration[calls])]
+    copies = spans.having(Trait.COPY)[work] & (spans.end(calls) >= spans.start[work])
+    copies &= (queued > _BLOCKED_US) & (2 * queued > spans.duration[calls])
+    _mark(spans, calls[copies], "blocking {}", Trait.NONE)
+    slow = ~copies & (spans.duration[calls] > _BLOCKED_US)
+    if slow.any():
+        asked, began = np.sort(spans.start[calls]), spans.start[work]
+        at = spans.start[calls[slow]]
+        pending = np.searchsorted(asked, at) - np.searchsorted(began, at)
+        _mark(spans, calls[slow][pending >= _FULL_QUEUE], "{} on a full queue", Trait.QUEUED)
+
+
+def _mark(spans: Spans, calls: Rows, naming: str, trait: Trait) -> None:
     calls = calls[~spans.having(Trait.OP | Trait.GRAPH)[calls]]
     for number in np.unique(spans.label[calls]).tolist():
         label = spans.labels[number]
         if label.kernel:
-            name = f"blocking {label.name}"
+            name = naming.format(label.name)
             kernel = replace(label.kernel, key=name, op=name, role=Role.WAITING)
             spans.label[calls[spans.label[calls] == number]] = len(spans.labels)
-            spans.labels.append(label._replace(name=name, kernel=kernel))
+            spans.labels.append(Label(name, kernel, label.traits | trait, label.origin))
 
 
 def host_ops(spans: Spans, origins: Origins, rows: Rows) -> tuple[Rows, list[str]]:

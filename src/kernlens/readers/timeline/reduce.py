@@ -58,7 +58,7 @@ def reduce(
     on_device, wanted = spans.having(Trait.DEVICE), spans.start >= since
     work = in_time_order(spans, np.flatnonzero(on_device & wanted))
     launch = launches.launches_of(spans, work) if len(work) else work
-    launches.mark_blocked_copies(spans, work, launch)
+    launches.mark_blocked_calls(spans, work, launch)
     origins = Origins(spans)
     timed = spans.where(lambda label: label.kernel)
     host = _host(spans, origins, wanted & timed & ~on_device, detail, rates, bool(len(work)))

@@ -12,6 +12,8 @@ from kernlens.render.document import Bar, Block, Cell, Column, Paragraph, Row, S
 from kernlens.units import amount, count, counted, percent
 
 RANK_ROWS, SPEED_ROWS = 8, 4
+# Less than this comes from rounding the timestamps.
+_ROUNDING_MS = 1e-4
 
 _SENTENCES = {
     Limit.DEVICE: "The device is the limit: it computes for {share} of its {span}.",
@@ -47,12 +49,13 @@ def first_sentence(devices: Sequence[Device]) -> str:
 def split_table(devices: Sequence[Device]) -> Table:
     """The rows add up to the span of a mean device."""
     split = Split.of(devices)
-    parts = [(name, ms, []) for name, ms in split.busy.items() if ms > 1e-9]  # type: ignore[var-annotated]
+    parts = [(name, ms, []) for name, ms in split.busy.items()]  # type: ignore[var-annotated]
     for cause, ms in split.idle.items():
         parts.append((f"idle: {cause}", ms, _waits(devices) if cause == Idle.SYNC else []))
     rows = [
         Row([name, amount(ms), percent(split.share(ms)), Bar(split.share(ms))], details)
         for name, ms, details in parts
+        if ms >= _ROUNDING_MS
     ]
     figures = Column("ms", "number"), Column("share", "number"), Column("", "bar")
     return Table([Column("the device's time", "text"), *figures], rows)
