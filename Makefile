@@ -1,13 +1,17 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
+# Many containers forbid writing bytecode, which doubles the start-up of each program in the tests.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test test-oldest lint system-tools
 
 demo: .venv/installed
 	PATH="$(CURDIR)/$(BIN):$$PATH" kernlens profile -o demo --force -- python examples/infer.py
 	$(BIN)/kernlens report demo -o demo.html
 
-test: lint system-tools
+test:
+	@$(MAKE) --no-print-directory --jobs 2 lint system-tools
 	$(BIN)/pytest --numprocesses auto --dist loadfile --quiet $(PYTEST_FLAGS)
 
 # pip can't pick the lowest versions, so each `>=` of the run-time dependencies becomes a pin.
@@ -29,13 +33,11 @@ system-tools:
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
-# Bytecode is compiled here because many containers forbid writing it, which doubles start-up time.
 .venv/installed: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable '.[demo]'
 	$(BIN)/python -m compileall -q src
 	@touch $@
 
 .venv/installed-for-tests: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --editable '.[test]'
-	$(BIN)/python -m compileall -q src
+	$(BIN)/python -m pip install --quiet --no-compile --editable '.[test]'
 	@touch $@ .venv/installed

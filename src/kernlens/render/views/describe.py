@@ -69,7 +69,8 @@ def _steps(steps: dict[str, Any]) -> Iterator[str | Span]:
     if steps["in_ops"] is not None:
         sentences.append(f"{percent(steps['in_ops'])} of it is in ops.")
     if (overhead := steps["tracing_overhead"]) is not None:
-        sentences.append(f"Traced steps took {overhead:+.0%}, and are not in the median.")
+        cost = f"{overhead:.0%} longer" if overhead >= 0.005 else "no longer"
+        sentences.append(f"Traced steps took {cost}, and are not in the median.")
     if sentences:
         yield " ".join(sentences)
 
