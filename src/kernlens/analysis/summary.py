@@ -86,7 +86,7 @@ class ProfileSummary:
     def step_ms(self) -> float | None:
         """For work that a step's ops asked for: the time of the whole step."""
         steps = steps_of(self.profile) if self.companion else None
-        return steps["median_ms"] if steps else None
+        return steps.get("mean_ms", steps["median_ms"]) if steps else None
 
     def rate(self, row: SummaryRow) -> tuple[float | None, float | None]:
         """Return GFLOP/s and GB/s. An op that launches kernels is rated by their time."""
@@ -286,6 +286,8 @@ def steps_of(profile: Profile) -> dict[str, Any] | None:
         "warmup": round(mean("warmup") or 0),
         **{name: mean(name) for name in ("median_ms", "p95_ms", "in_ops", "tracing_overhead")},
         "cold": any(one.cold for one in steps),
+        # By turns, the rows add up to the mean step.
+        **({"mean_ms": mean("mean_ms")} if any(one.pair for one in steps) else {}),
     }
 
 

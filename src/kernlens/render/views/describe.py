@@ -43,7 +43,7 @@ def timed_profile(profile: Profile, *, companion: bool = False) -> Paragraph:
     if not steps:
         total = f"{calls}, {ms}"
     elif companion and steps["median_ms"]:
-        share = percent((profile.total_ms or 0) / steps["median_ms"])
+        share = percent((profile.total_ms or 0) / steps.get("mean_ms", steps["median_ms"]))
         total = f"{ms} in {calls}, {share} of the step"
     else:
         total = f"{ms} a step, {calls}"
@@ -64,7 +64,11 @@ def _steps(steps: dict[str, Any]) -> Iterator[str | Span]:
     else:
         tail = f"; p95 {amount(steps['p95_ms'])} ms" if steps["p95_ms"] else ""
         count = counted(steps["count"], "step")
-        yield f"Median of {count} after {steps['warmup']} of warm-up{tail}."
+        statistic = "Median"
+        if "mean_ms" in steps:
+            statistic, count = "Mean", f"{count} in turns,"
+            tail = f"; median {amount(steps['median_ms'])} ms{tail}"
+        yield f"{statistic} of {count} after {steps['warmup']} of warm-up{tail}."
     sentences = []
     if steps["in_ops"] is not None:
         sentences.append(f"{percent(steps['in_ops'])} of it is in ops.")
