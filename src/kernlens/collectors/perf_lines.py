@@ -28,7 +28,7 @@ def save(job: Job, data: Path) -> None:
         job.add_side_file("source_lines", job.pack(listing))
     else:
         listing.unlink()
-        job.entry.warnings.append(f"There are no source lines: perf script {outcome.status}.")
+        job.warn("no-lines", f"There are no source lines: perf script {outcome.status}.")
 
 
 def _worth_asking(data: Path) -> list[str]:

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from kernlens import process, source_code
+from kernlens import process
 from kernlens.collectors import caches
 from kernlens.collectors.base import Options, ToolCheck
 from kernlens.collectors.job import Job
@@ -66,8 +66,8 @@ class Valgrind:
             job.add_side_file("valgrind_log", job.pack(job.folder / f"valgrind.log.{pid}"))
             if self.name == "callgrind":
                 _keep_perf_map(job, pid, started, remove=asks_for_map)
-        job.entry.warnings += _log_warnings(logs, forks_inherit=self.name == "cachegrind")
-        job.entry.warnings += _replaced(job.command.argv[0], logs)
+        _check_logs(job, logs, forks_inherit=self.name == "cachegrind")
+        _check_exec(job, logs)
         outputs = []
         for path in sorted(job.folder.glob(f"{self.name}.out.*")):
             if path.stat().st_size:
@@ -77,10 +77,10 @@ class Valgrind:
                 path.unlink()
         if outputs:
             job.save()
-            _inspect(job, outputs, started)
+            _inspect(job, outputs)
         elif outcome.ok:
             raise KernlensError(f"Valgrind wrote no profile. {outcome.describe('valgrind')}")
-        job.entry.warnings += _unfinished(logs, outputs)
+        _check_finished(job, logs, outputs)
 
     def _flags(self, job: Job) -> Iterator[str]:
         options, folder = job.options, str(job.folder).replace("%", "%%")
@@ -138,47 +138,51 @@ def _field(log: str, name: str) -> str | None:
     return found[1] if found else None
 
 
-def _log_warnings(logs: dict[str, str], *, forks_inherit: bool) -> Iterator[str]:
+def _check_logs(job: Job, logs: dict[str, str], *, forks_inherit: bool) -> None:
     commands = {pid: _field(log, "Command") for pid, log in logs.items()}
     forks = sum(
         command is not None and command == commands.get(_field(logs[pid], "Parent PID") or "")
         for pid, command in commands.items()
     )
     if forks and forks_inherit:
-        yield (
+        job.warn(
+            "forked",
             f"{forks} of {len(logs)} processes forked without starting a new program. Cachegrind "
             "gives each a copy of its parent's counts, so work before a fork is counted more "
-            "than once. `--with callgrind` counts it once."
+            "than once. `--with callgrind` counts it once.",
         )
     if any("Unrecognised instruction" in log for log in logs.values()):
-        yield (
+        job.warn(
+            "unknown-instruction",
             "The program used an instruction that Valgrind can't run, such as AVX-512, AMX or "
-            "SVE. Build it without -march=native; on x86-64, -march=x86-64-v3 works."
+            "SVE. Build it without -march=native; on x86-64, -march=x86-64-v3 works.",
         )
 
 
-def _replaced(program: str, logs: dict[str, str]) -> Iterator[str]:
+def _check_exec(job: Job, logs: dict[str, str]) -> None:
     """After an exec, Valgrind starts the process's counts and its log afresh."""
+    program = job.command.argv[0]
     firsts = [log for log in logs.values() if _field(log, "Parent PID") not in logs]
     if _LAUNCHERS.fullmatch(Path(program).name) or len(firsts) != 1:
         return
     first_word = re.match(r"(?:\\.|[^\\ ])+", _field(firsts[0], "Command") or "")
     if first_word and (last := re.sub(r"\\(.)", r"\1", first_word[0])) != program:
-        yield f"{program} replaced itself with {last}. What it did before that is not counted."
+        text = f"{program} replaced itself with {last}. What it did before that is not counted."
+        job.warn("replaced", text)
 
 
-def _unfinished(logs: dict[str, str], outputs: list[Path]) -> list[str]:
+def _check_finished(job: Job, logs: dict[str, str], outputs: list[Path]) -> None:
     written = {path.name for path in outputs}
     lost = [pid for pid in logs if not any(re.search(rf"\.out\.{pid}\b", n) for n in written)]
-    if not lost:
-        return []
-    return [
-        f"{len(lost)} of {len(logs)} processes left no counts: they were killed, or Valgrind "
-        "failed. Its own messages are in the recording, in valgrind.log.PID.gz."
-    ]
+    if lost:
+        job.warn(
+            "no-counts",
+            f"{len(lost)} of {len(logs)} processes left no counts: they were killed, or Valgrind "
+            "failed. Its own messages are in the recording, in valgrind.log.PID.gz.",
+        )
 
 
-def _inspect(job: Job, outputs: list[Path], started: float) -> None:
+def _inspect(job: Job, outputs: list[Path]) -> None:
     """Note what only holds now: whether there was debug information, and what the sources were."""
     by_file: Counter[str] = Counter()
     placed: set[str] = set()
@@ -194,21 +198,13 @@ def _inspect(job: Job, outputs: list[Path], started: float) -> None:
     bare_main = "(below main)" in placed and not any(map(_MAIN.fullmatch, placed))
     if share >= _MUCH or bare_main:
         subject = "The program has" if bare_main else "Some code has"
-        extent = f": {share:.0%} of the instructions are on no source line" * (share >= _MUCH)
-        job.entry.warnings.append(
-            f"{subject} no debug information{extent}. "
-            "For `kernlens annotate`, build your code with -g; optimisation can stay on."
+        extent = f": {share:.0%} of the instructions are on no source line"
+        job.warn(
+            "no-debug-information",
+            f"{subject} no debug information{extent if share >= _MUCH else ''}. "
+            "For `kernlens annotate`, build your code with -g; optimisation can stay on.",
         )
-    files = (file for file, _ in by_file.most_common(_MOST_DIGESTS))
-    job.entry.details["source_digests"] = dict(_digests(files, started))
-
-
-def _digests(files: Iterator[str], started: float) -> Iterator[tuple[str, str]]:
-    for file in files:
-        path = Path(file)
-        with contextlib.suppress(KernlensError, OSError, ValueError):
-            if source_code.looks_like_source(path) and path.stat().st_mtime <= started:
-                yield file, source_code.digest(source_code.read(path))
+    job.keep_digests(file for file, _ in by_file.most_common(_MOST_DIGESTS))
 
 
 CACHEGRIND = Valgrind("cachegrind")
