@@ -4,6 +4,7 @@
 #define Py_LIMITED_API 0x030B0000
 #include <Python.h>
 #include <stdint.h>
+#include <stdlib.h>
 #include <string.h>
 
 /* Longer searches mean crafted collisions. The caller then reads the block line by line. */
@@ -110,11 +111,11 @@ static uint32_t *bucket_of(const Table *table, const Group *sample) {
 
 static int grow(Table *table) {
     size_t count = table->bucket_count ? 4 * table->bucket_count : 1024;
-    Group *groups = PyMem_Realloc(table->groups, count / 2 * sizeof(Group));
+    Group *groups = realloc(table->groups, count / 2 * sizeof(Group));
     if (!groups) return 0;
     table->groups = groups;
-    PyMem_Free(table->buckets);
-    if (!(table->buckets = PyMem_Calloc(count, sizeof(uint32_t)))) return 0;
+    free(table->buckets);
+    if (!(table->buckets = calloc(count, sizeof(uint32_t)))) return 0;
     table->bucket_count = count;
     for (size_t index = 0; index < table->count; index++) {
         uint32_t *bucket = bucket_of(table, &groups[index]);
@@ -173,13 +174,16 @@ static PyObject *fold(PyObject *module, PyObject *arguments) {
     const char *block;
     Py_ssize_t size, start, end;
     if (!PyArg_ParseTuple(arguments, "y#nn", &block, &size, &start, &end)) return NULL;
-    /* Below this size, no sum of periods can overflow. */
+    /* A sample takes over 16 bytes, so below this size no sum of periods can overflow. */
     if (start < 0 || start > end || end > size || end - start > 1 << 28) Py_RETURN_NONE;
     Table table = {0};
-    Py_ssize_t lines = add_samples(&table, block + start, block + end);
+    Py_ssize_t lines;
+    Py_BEGIN_ALLOW_THREADS /* so that the next block can be read meanwhile */
+    lines = add_samples(&table, block + start, block + end);
+    Py_END_ALLOW_THREADS
     PyObject *result = lines < 0 ? Py_NewRef(Py_None) : Py_BuildValue("Nn", listed(&table), lines);
-    PyMem_Free(table.groups);
-    PyMem_Free(table.buckets);
+    free(table.groups);
+    free(table.buckets);
     return result;
 }
 
