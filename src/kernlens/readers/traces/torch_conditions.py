@@ -5,11 +5,11 @@ from statistics import median
 
 import numpy as np
 
-from kernlens.model.conditions import Conditions, Recompilation
+from kernlens.model.conditions import LOADER, Conditions, Recompilation
 from kernlens.model.origins import NO_ORIGIN, Origin
 from kernlens.readers.timeline.builder import Trait
 from kernlens.readers.timeline.intervals import Union
-from kernlens.readers.timeline.nesting import Spans
+from kernlens.readers.timeline.nesting import Spans, nearest
 from kernlens.readers.timeline.origins import Origins
 from kernlens.readers.traces.torch_frames import COMPILING, OPTIMIZING
 from kernlens.readers.traces.torch_ops import STEP
@@ -27,7 +27,31 @@ def conditions(spans: Spans, origins: Origins) -> Conditions:
         recorded_gradients=_recorded_gradients(spans, origins) if on_cpu else [],
         trains=trains or bool((spans.link < 0).any()),
         recompilations=_recompilations(spans, len(set(filter(_RECOMPILED.fullmatch, names)))),
+        between_ops=_between_ops(spans, origins),
+        loader_workers=False if spans.having(Trait.IN_PROCESS).any() else None,
     )
+
+
+def _between_ops(spans: Spans, origins: Origins) -> dict[Origin, float]:
+    """Frames elsewhere may be the profiler's own, or those of a thread that sleeps."""
+    framed = spans.having(Trait.MODULE | Trait.LOADING)
+    framed[spans.named(STEP)] = True
+    compiles = any(label.name.startswith(COMPILING) for label in spans.labels)
+    if not framed.any() or compiles or spans.having(Trait.DEVICE).any():
+        return {}
+    is_frame = spans.where(lambda label: not label.kernel)
+    working = np.isin(spans.thread, np.unique(spans.thread[spans.having(Trait.OP)]))
+    inside = (nearest(spans.parent, framed) >= 0) & (origins.op < 0)
+    rows = np.flatnonzero(is_frame & working & inside)
+    loading = nearest(spans.parent, spans.having(Trait.LOADING))[rows] >= 0
+    number, found = origins.of(rows, np.where(loading, 0, -1), [LOADER])
+    totals = np.bincount(number, spans.own[rows], len(found)) / 1000
+    between: dict[Origin, float] = {}
+    for origin, ms in zip(found, totals.tolist(), strict=True):
+        if origin.host_op:
+            origin = Origin(None, LOADER, origin.file, origin.number)
+        between[origin] = between.get(origin, 0) + ms
+    return between
 
 
 def steps_fact(spans: Spans) -> dict[str, str]:
