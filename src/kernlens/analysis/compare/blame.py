@@ -87,7 +87,7 @@ def _most_to_blame(comparison: Comparison) -> ComparisonRow | None:
     if rival or not sign:
         return rival
     largest = max(rows, key=lambda row: moved(row, 1))
-    return largest if moved(largest, 1) > 0 else None
+    return largest if moved(largest, 1) > least else None
 
 
 def _from_changes(changes: Sequence[Change]) -> list[Cause]:

@@ -1,9 +1,8 @@
 """Two profiles to a Comparison: match, scale, group, judge, explain, gate."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from kernlens.analysis.compare import guesses
 from kernlens.analysis.compare.blame import blame
 from kernlens.analysis.compare.comparable import comparable, run_facts
 from kernlens.analysis.compare.comparison import CompareOptions, Comparison
@@ -11,21 +10,20 @@ from kernlens.analysis.compare.explain import explain
 from kernlens.analysis.compare.gate import gate
 from kernlens.analysis.compare.groups import grouped
 from kernlens.analysis.compare.inputs import other_inputs, other_outputs
-from kernlens.analysis.compare.kernel_rows import kernel_rows
-from kernlens.analysis.compare.rows import DECIDED, ComparisonRow
-from kernlens.analysis.compare.run_length import (
-    Counts,
-)
+from kernlens.analysis.compare.kernel_rows import kernel_rows, unlogged_types
+from kernlens.analysis.compare.rows import DECIDED, ComparisonRow, ratio_of
+from kernlens.analysis.compare.run_length import Counts
 from kernlens.analysis.compare.side_costs import SideCosts
 from kernlens.analysis.compare.sides import device_times, wall_times
-from kernlens.analysis.compare.unlogged import unlogged_types
 from kernlens.analysis.compare.verdicts import give_verdicts
 from kernlens.analysis.grouping import has_origins, require_groupings
 from kernlens.analysis.significance import FINAL_BY_TURNS, FINAL_LOOK, Verdict
 from kernlens.errors import KernlensError
+from kernlens.model.caveats import Caveat
 from kernlens.model.costs import Basis
 from kernlens.model.profile import Profile
 from kernlens.model.sites import Function
+from kernlens.units import ratio
 
 __all__ = ["CompareOptions", "Comparison", "compare"]
 
@@ -69,7 +67,7 @@ def compare(
         other_inputs=other_inputs(old, new, kernels),
         devices=device_times(old.profile, new.profile, scales),
     )
-    comparison.notes += [*notes, *guesses.notes(comparison, old, new, kernels)]
+    comparison.notes += [*notes, *_notes(comparison, old, new, kernels)]
     comparison.notes += other_outputs(old, new)
     # Steps leave start-up out, and the time that a simulator took is not the program's own.
     if not comparison.has_steps and new.basis is not Basis.SIMULATED:
@@ -82,9 +80,37 @@ def compare(
     comparison.tallies = _tallies(entries)
     _rank(comparison)  # last, as rows are read fastest in the order in which they were made
     if options.fail_on is not None:
-        assumed = list(guesses.guesses(comparison, old, new, kernels))
-        comparison.gate = gate(comparison, options.fail_on, assumed)
+        comparison.gate = gate(comparison, options.fail_on, old, new, kernels)
     return comparison
+
+
+def _notes(
+    comparison: Comparison, old: SideCosts, new: SideCosts, kernels: Sequence[ComparisonRow]
+) -> Iterator[Caveat]:
+    """What every reader of the result should know."""
+    baseline, candidate = comparison.baseline, comparison.candidate
+    if baseline.scale != candidate.scale:
+        shorter, longer = sorted((baseline, candidate), key=lambda side: -side.scale)
+        before = sum(old.amount(row.baseline_sites).total for row in kernels)
+        after = sum(new.amount(row.candidate_sites).total for row in kernels)
+        yield Caveat.of(
+            "scaled",
+            None,
+            "The runs have different lengths: most kernels have {factor:.4g}x as many calls in "
+            "{longer}, so its calls and totals are scaled down to the length of {shorter}. If "
+            "both ran the same number of steps, the ratio is {unscaled}.",
+            factor=1 / longer.scale,
+            longer=longer.label,
+            shorter=shorter.label,
+            unscaled=ratio(ratio_of(before, after)),
+        )
+    for side in (baseline, candidate):
+        if side.incomplete:
+            template = "{label} was cut short, so its total says nothing about the whole run."
+            yield Caveat.of("cut-short", None, template, label=side.label)
+        if side.steps and side.steps.cold:
+            template = "{label} has only a first step, which also pays for warming up."
+            yield Caveat.of("cold", None, template, label=side.label)
 
 
 def _tallies(entries: Sequence[ComparisonRow]) -> dict[Verdict, tuple[int, ComparisonRow]]:

@@ -6,11 +6,12 @@ from collections.abc import Iterator, Sequence
 from kernlens.analysis.compare.comparison import Comparison
 from kernlens.analysis.compare.rows import DECIDED, ONE_SIDED, Change, ComparisonRow, clipped
 from kernlens.analysis.compare.run_length import moves_data
-from kernlens.analysis.significance import Verdict
+from kernlens.analysis.compare.verdicts import drift_of
+from kernlens.analysis.significance import SMALLEST_CHANGE, Verdict
 from kernlens.model import isa
 from kernlens.model.costs import Basis
 from kernlens.model.sites import KERNEL_FIELDS, Kernel, Site
-from kernlens.units import amount, counted
+from kernlens.units import amount, counted, ratio
 
 _MOST_CAUSES = 4
 # A cause is named if it moves this much of the total, and this much of all that moved.
@@ -54,7 +55,23 @@ def explain(comparison: Comparison) -> list[str]:
             size = effect(comparison, sums[cause])
             worded = _about_groups if comparison.by else _sentence
             sentences += filter(None, [worded(comparison, cause, causes[cause], size)])
-    return sentences
+    return sentences + list(_about_the_rest(comparison))
+
+
+def _about_the_rest(comparison: Comparison) -> Iterator[str]:
+    """When all rows move together, the machine or a setting did it, and no single row."""
+    if not comparison.by or comparison.metric.basis is not Basis.TIMED:
+        return
+    drift = drift_of(comparison.entries)
+    unchanged = sum(row.baseline.total for row in comparison.entries if not row.did_other_work)
+    shared = (drift - 1) * unchanged
+    if abs(shared) < max(SMALLEST_CHANGE * comparison.whole, abs(comparison.difference) / 4):
+        return
+    is_known = comparison.replicated or comparison.changes or comparison.devices
+    yield (
+        f"Where the work is unchanged, the typical {comparison.noun} takes {ratio(drift)} the time."
+        f"{'' if is_known else ' That can be the load on the machine.'}"
+    )
 
 
 def _about_the_run(change: Change) -> str | None:

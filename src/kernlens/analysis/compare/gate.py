@@ -1,21 +1,29 @@
 """`--fail-on`: whether a loss over the limit is shown, ruled out, or neither."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from kernlens.analysis.compare.comparison import Comparison, Gate
 from kernlens.analysis.compare.rows import ComparisonRow
+from kernlens.analysis.compare.run_length import about_equal, moves_data
+from kernlens.analysis.compare.side_costs import SideCosts
 from kernlens.analysis.compare.sides import Side
-from kernlens.analysis.compare.verdicts import passed
+from kernlens.analysis.compare.verdicts import lost_its_clock, passed
 from kernlens.analysis.significance import Verdict
 from kernlens.errors import KernlensError
 from kernlens.model.caveats import Caveat
-from kernlens.units import ratio
+from kernlens.model.costs import Basis
+from kernlens.units import counted, ratio
 
 GATED_SHARE = 0.01
 
 
-def gate(comparison: Comparison, percent: float, guesses: list[Caveat]) -> Gate:
-    """`guesses` say what had to be assumed to get the totals. They can't support a pass."""
+def gate(
+    comparison: Comparison,
+    percent: float,
+    old: SideCosts,
+    new: SideCosts,
+    kernels: Sequence[ComparisonRow],
+) -> Gate:
     baseline, candidate = comparison.baseline, comparison.candidate
     if comparison.mixed_bases:
         raise KernlensError(
@@ -56,7 +64,54 @@ def gate(comparison: Comparison, percent: float, guesses: list[Caveat]) -> Gate:
             exceeded.append("the device's span")
     if exceeded or offenders:
         return Gate(percent, exceeded, offenders)
-    return Gate(percent, doubts=[*guesses, *_noise(comparison, limit)])
+    return Gate(
+        percent, doubts=[*_guesses(comparison, old, new, kernels), *_noise(comparison, limit)]
+    )
+
+
+def _guesses(
+    comparison: Comparison, old: SideCosts, new: SideCosts, kernels: Sequence[ComparisonRow]
+) -> Iterator[Caveat]:
+    """Yield the signs that the totals do not stand for the same work. They rule out a pass."""
+    baseline, candidate = comparison.baseline, comparison.candidate
+    count_steps = "`kernlens ab --with auto` counts steps."
+    if baseline.scale != candidate.scale or old.lengths or new.lengths:
+        yield Caveat.of(
+            "scaled",
+            None,
+            "The launches make different numbers of calls. With no steps to count, a longer run "
+            f"can't be told from more work in each step. {count_steps}",
+        )
+    elif not comparison.has_steps and new.basis is Basis.TIMED and _ends_early(old, kernels):
+        template = f"{{label}} lacks calls as a run that ended early would. {count_steps}"
+        yield Caveat.of("fewer-calls", None, template, label=candidate.label)
+    if comparison.other_inputs:
+        yield Caveat.of("other-inputs", None, "The two sides had different input shapes.")
+    yield from (n for n in comparison.notes if isinstance(n, Caveat) and n.kind == "cold")
+    if lost := new.profile.losses.count:
+        costliest = max(row.candidate.mean or 0 for row in kernels) or candidate.total
+        at_worst = candidate.total + new.profile.per_run(lost) * costliest
+        if at_worst > baseline.total * (1 + (comparison.options.fail_on or 0) / 100):
+            template = "{label} has {lost}, which could hold the loss."
+            lost_records = counted(lost, "damaged record")
+            yield Caveat.of("damaged", None, template, label=candidate.label, lost=lost_records)
+    if any(map(lost_its_clock, kernels)):
+        yield Caveat.of("untimed", None, "Some kernels have calls but no time on one side.")
+
+
+def _ends_early(old: SideCosts, kernels: Sequence[ComparisonRow]) -> bool:
+    """A log that is cut between two lines shows no damage, only calls that are missing."""
+    computing = [row for row in kernels if row.site and not moves_data(row.site)]
+    if not computing or not all(row.baseline_sites for row in computing):
+        return False
+    fewer = [
+        row
+        for row in computing
+        if (row.candidate.calls or 0) < (row.baseline.calls or 0)
+        and not about_equal(row.candidate.calls or 0, row.baseline.calls or 0)
+    ]
+    last = next((site for site in reversed(old.costs) if not moves_data(site)), None)
+    return 2 * len(fewer) > len(computing) or any(last in row.baseline_sites for row in fewer)
 
 
 def _noise(comparison: Comparison, limit: float) -> Iterator[Caveat]:
@@ -66,8 +121,10 @@ def _noise(comparison: Comparison, limit: float) -> Iterator[Caveat]:
     if comparison.options.selection:
         return
     for name, whole in (("Wall time", comparison.wall), ("The device's span", comparison.devices)):
-        # Start-up makes these noisy, so only a sign of a loss counts against a pass.
-        if whole and whole.ratio > limit and (not whole.interval or whole.interval[0] > 1):
+        if not whole or whole.ratio <= limit:
+            continue
+        # Start-up makes these noisy, so only a clear or a large loss counts against a pass.
+        if not whole.interval or whole.interval[0] > 1 or whole.ratio > comparison.options.thresh:
             template = "{name} is {ratio}, which the kernels don't show. Use more launches."
             yield Caveat.of("whole-run", None, template, name=name, ratio=ratio(whole.ratio))
 

@@ -1,7 +1,8 @@
 """A row for each kernel or function, with both sides brought to one length."""
 
 import operator
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from typing import TypeAlias, cast
 
 from kernlens.analysis.compare.matching import Match, match_functions, match_kernels, match_ops
@@ -16,10 +17,20 @@ from kernlens.analysis.compare.run_length import (
 )
 from kernlens.analysis.compare.side_costs import SideCosts
 from kernlens.analysis.selection import Selection
+from kernlens.model.caveats import Caveat
 from kernlens.model.costs import Basis, Cost
 from kernlens.model.sites import Function, Kernel
 
 _Kernels: TypeAlias = dict[Kernel, Cost]
+
+_ASSUMED = "f32 (assumed)"
+# The types that a program must ask for, each with the words that show it in a name.
+_SIGNS = {
+    "bf16": ("bf16",),
+    "f16": ("f16",),
+    "s8": ("s8", "u8", "int8"),
+    "u8": ("s8", "u8", "int8"),
+}
 
 
 def kernel_rows(
@@ -27,16 +38,16 @@ def kernel_rows(
 ) -> tuple[list[ComparisonRow], RunLength]:
     rows = [
         ComparisonRow(
-            before,
-            after,
-            old.amount(before),
-            new.amount(after),
-            unjudged(before, after),
-            changes,
+            match.baseline,
+            match.candidate,
+            old.amount(match.baseline),
+            new.amount(match.candidate),
+            unjudged(match.baseline, match.candidate),
+            match.changes,
             None,
-            title,
+            match.title,
         )
-        for before, after, changes, title in _matches(old, new, selection)
+        for match in _matches(old, new, selection)
     ]
     length = RunLength()
     uneven = [row for row in rows if row.baseline.calls != row.candidate.calls]
@@ -97,4 +108,38 @@ def _scale(row: ComparisonRow, length: RunLength) -> None:
 def _scaled(amount: Amount, scale: float) -> Amount:
     if scale == 1:
         return amount
-    return amount._replace(calls=whole((amount.calls or 0) * scale), total=amount.total * scale)
+    return replace(amount, calls=whole((amount.calls or 0) * scale), total=amount.total * scale)
+
+
+def unlogged_types(
+    rows: Sequence[ComparisonRow], old: SideCosts, new: SideCosts
+) -> Iterator[Caveat]:
+    """Add the change to each row that has a low precision on one side and no type on the other.
+
+    Old dialects print types only for reorders. If neither those nor any implementation's name
+    shows the type, the program did not use it.
+    """
+    for place, side in enumerate((old, new)):
+        kernels = [site for site in side.costs if isinstance(site, Kernel)]
+        if all(kernel.dtype for kernel in kernels):
+            continue
+        shown = " ".join({f"{kernel.dtype} {kernel.impl}" for kernel in kernels})
+        unused = {name for name, signs in _SIGNS.items() if not any(s in shown for s in signs)}
+        changed = False
+        for row in rows:
+            pair = [
+                s
+                for s in (*row.baseline_sites[:1], *row.candidate_sites[:1])
+                if isinstance(s, Kernel)
+            ]
+            if len(pair) < 2 or pair[place].dtype or not pair[place].impl:
+                continue
+            if not unused.isdisjoint((pair[1 - place].dtype or "").split(":")):
+                was, now = (kernel.dtype or _ASSUMED for kernel in pair)
+                row.changes, changed = [Change("dtype", was, now), *row.changes], True
+        if changed:
+            template = (
+                "{label} does not log the data type of every kernel. It shows no sign of the "
+                "other side's, so f32 is assumed."
+            )
+            yield Caveat.of("unlogged-types", None, template, label=side.profile.label)

@@ -2,9 +2,10 @@
 
 from array import array
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from functools import partial
 from operator import attrgetter
-from typing import Generic, NamedTuple, TypeVar
+from typing import Generic, TypeVar
 
 from kernlens.analysis.compare.names import Renaming
 from kernlens.analysis.compare.rows import Change
@@ -29,7 +30,8 @@ _GGML_DISPATCHERS = {
 }
 
 
-class Match(NamedTuple):
+@dataclass(slots=True)
+class Match:
     """The costliest sites come first. A side is empty if added or removed."""
 
     baseline: Sequence[Site]

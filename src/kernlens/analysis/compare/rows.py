@@ -18,7 +18,8 @@ class Change(NamedTuple):
     candidate: str | float | None
 
 
-class Amount(NamedTuple):
+@dataclass(slots=True)
+class Amount:
     calls: float | None
     total: float
     best: float | None = None
