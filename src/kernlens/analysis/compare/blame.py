@@ -20,8 +20,10 @@ _SUSPECTS = 1000
 _UNPROVEN_WEIGHT = 0.25
 # A row whose work changed is blamed before a costlier one that only ran slower, down to this share.
 _PREFERRED = 0.1
+_BEYOND_NOISE = 0.5
 _TRIFLE = 0.001
 _VERBS = {field.name: field.change for field in KERNEL_FIELDS if field.change}
+_HANDED_ON = ("layout", "varying-shapes")
 _IN_SOURCE = ("python", "python-loop", "outside")
 
 
@@ -81,13 +83,27 @@ def _most_to_blame(comparison: Comparison) -> ComparisonRow | None:
         (row for row in rows if comparison.by and row.did_other_work), key=moved, default=None
     )
     if suspect and rival:
-        return suspect if moved(suspect) >= _PREFERRED * moved(rival) else rival
+        # With one launch, an interruption in a traced step can make any row stand out.
+        is_solid = noise_is_known or moved(rival) > _BEYOND_NOISE * comparison.whole
+        if is_solid and moved(suspect) < _PREFERRED * moved(rival):
+            return rival
     if suspect and (moved(suspect) > 0 or not comparison.replicated):
-        return suspect
+        return _source_of(suspect, comparison)
     if rival or not sign:
         return rival
     largest = max(rows, key=lambda row: moved(row, 1))
     return largest if moved(largest, 1) > least else None
+
+
+def _source_of(row: ComparisonRow, comparison: Comparison) -> ComparisonRow:
+    """A layer hands its layout and sizes on, so the change began in the first that differs.
+
+    The rows are still in the order in which they ran.
+    """
+    if comparison.by != ("layer",) or comparison.other_inputs or row.cause not in _HANDED_ON:
+        return row
+    first = next(entry for entry in comparison.entries if entry.did_other_work)
+    return row if first.cause == "layout" else first
 
 
 def _from_changes(changes: Sequence[Change]) -> list[Cause]:
@@ -111,10 +127,10 @@ def _sentence(
     causes: Sequence[Cause],
     code: str | None,
 ) -> str:
-    opening = "Most to blame" if row.difference > 0 else "The largest gain"
+    opening = "Most to blame is" if row.difference > 0 else "The largest gain is in"
     size = effect(comparison, row.difference)
     if row.verdict not in (*DECIDED, *ONE_SIDED) and comparison.metric.basis is not Basis.SIMULATED:
-        opening = "The largest change in the work" if causes else "The largest difference"
+        opening = f"The largest {'change in the work' if causes else 'difference'} is in"
         size += ", which may be noise"
     if causes:
         what = f": it {causes[0].words}{f', in `{code}`' if code else ''}"
@@ -125,7 +141,7 @@ def _sentence(
         what = f": its ops are the same, and {clipped(site.op)} takes {speed}"
     else:
         what = ""
-    return f"{opening} is {_subject(comparison, row, origin)}{what} ({size})."
+    return f"{opening} {_subject(comparison, row, origin)}{what} ({size})."
 
 
 def _subject(comparison: Comparison, row: ComparisonRow, origin: Origin) -> str:

@@ -55,6 +55,10 @@ class Work:
     def calls(self) -> float:
         return sum(part.calls for kernel, part in self.kernels if kernel.role is not Role.OVERHEAD)
 
+    @cached_property
+    def arithmetic(self) -> float:
+        return sum((kernel.flops or 0) * part.calls for kernel, part in self.kernels)
+
     def main_op(self) -> str | None:
         return max(self.computing, key=self.computing.__getitem__, default=None)
 
@@ -211,7 +215,12 @@ def _other_op(old: Work, new: Work) -> Cause | None:
     if not (was and now) or was in new.computing or now in old.computing:
         return None
     enabled = [work.side.profile.runs[0].conditions.onednn_enabled for work in (old, new)]
-    why = ", as mkldnn is switched off" if enabled == [True, False] else ""
+    why = ""
+    if enabled == [True, False]:
+        why = ", as mkldnn is switched off"
+    elif "mkldnn" in was and "mkldnn" not in now and old.arithmetic == new.arithmetic:
+        # The setting is read once, so it misses a layer that switches it off and on again.
+        why = ", as when mkldnn is switched off"
     return Cause("op", f"now runs {now} instead of {was}{why}", Change("op", was, now))
 
 
@@ -228,15 +237,10 @@ def _shape(old: Work, new: Work) -> Cause | None:
     now = next((shape for shape in after if shape not in before), None)
     if not (was and now):
         return None
-    work = [sum((k.flops or 0) * p.calls for k, p in side.kernels) for side in (old, new)]
-    more = f", {work[1] / work[0]:.3g}x the arithmetic" if all(work) and work[0] != work[1] else ""
-    size = (
-        "another shape"
-        if not more
-        else "a larger shape"
-        if work[1] > work[0]
-        else "a smaller shape"
-    )
+    size, more = "another shape", ""
+    if old.arithmetic and new.arithmetic and (factor := new.arithmetic / old.arithmetic) != 1:
+        size = "a larger shape" if factor > 1 else "a smaller shape"
+        more = f", {factor:.3g}x the arithmetic"
     words = f"now runs {op} on {size}, [{now}] instead of [{was}]{more}"
     return Cause("shape", words, Change("shape", was, now))
 
@@ -248,7 +252,9 @@ def _copies(old: Work, new: Work) -> Cause | None:
     if abs(calls[1] - calls[0]) < 0.5 or abs(spent) < _LITTLE * max(old.total, new.total):
         return None
     copy = max(after if spent > 0 else before, key=lambda item: item[1].total)[0]
-    change = Change("copies", round(calls[0], 1), round(calls[1], 1))
+    # One copy is several ops, one inside the other.
+    was, now = (sum(p.calls for k, p in side if k.op == copy.op) for side in (before, after))
+    change = Change("copies", *(round(n, 1) for n in ((was, now) if was != now else calls)))
     what = f"with {copy.op}"
     if spent < 0:
         return Cause("copies", f"now copies less data {what}", change)

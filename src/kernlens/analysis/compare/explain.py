@@ -59,19 +59,22 @@ def explain(comparison: Comparison) -> list[str]:
 
 
 def _about_the_rest(comparison: Comparison) -> Iterator[str]:
-    """When all rows move together, the machine or a setting did it, and no single row."""
+    """Rows that only ran at another speed. If all did, the machine or a setting is the cause."""
     if not comparison.by or comparison.metric.basis is not Basis.TIMED:
         return
-    drift = drift_of(comparison.entries)
-    unchanged = sum(row.baseline.total for row in comparison.entries if not row.did_other_work)
-    shared = (drift - 1) * unchanged
-    if abs(shared) < max(SMALLEST_CHANGE * comparison.whole, abs(comparison.difference) / 4):
-        return
-    is_known = comparison.replicated or comparison.changes or comparison.devices
-    yield (
-        f"Where the work is unchanged, the typical {comparison.noun} takes {ratio(drift)} the time."
-        f"{'' if is_known else ' That can be the load on the machine.'}"
-    )
+    rows = [row for row in comparison.entries if not row.did_other_work]
+    least = max(SMALLEST_CHANGE * comparison.whole, abs(comparison.difference) / 4)
+    drift, blamed, found = drift_of(rows), comparison.blame and comparison.blame.row, []
+    if abs(drift - 1) * sum(row.baseline.total for row in rows) >= least:
+        found.append(f"the typical {comparison.noun} takes {ratio(drift)} the time")
+    decided = (row for row in rows if row.verdict in DECIDED)
+    top = max(decided, key=lambda row: abs(row.difference), default=None)
+    if top and top is not blamed and abs(top.difference) >= least:
+        found.append(f"{clipped(top.name)} moved most ({effect(comparison, top.difference)})")
+    if found:
+        is_known = comparison.replicated or comparison.changes or comparison.devices
+        doubt = "" if is_known else " That can be noise."
+        yield f"Where the work is unchanged, {', and '.join(found)}.{doubt}"
 
 
 def _about_the_run(change: Change) -> str | None:
@@ -89,8 +92,7 @@ def _about_the_run(change: Change) -> str | None:
 def _cause(entry: ComparisonRow) -> str | None:
     one_sided = entry.verdict in ONE_SIDED
     if entry.group:
-        kinds = (cause.kind for cause in entry.group.causes)
-        return entry.verdict.value if one_sided else next(kinds, None)
+        return entry.verdict.value if one_sided else entry.cause
     if not (one_sided or entry.changes):
         return entry.verdict.value if entry.verdict in DECIDED else None
     fields = {change.field for change in entry.changes}

@@ -137,6 +137,11 @@ class ComparisonRow:
         return bool(self.baseline_sites and self.candidate_sites)
 
     @property
+    def cause(self) -> str | None:
+        """The kind of the likeliest change in the work of a row of --by."""
+        return self.group.causes[0].kind if self.group and self.group.causes else None
+
+    @property
     def did_other_work(self) -> bool:
         return self.verdict in ONE_SIDED or bool(self.group.causes if self.group else self.changes)
 
@@ -185,7 +190,6 @@ class ComparisonRow:
         named = {}
         if isinstance(site, Function):
             named = {"function": site.name, "kind": site.kind, "file": site.file}
-        causes = self.group.causes if self.group else ()
         return {
             "id": site.id if site else None,
             **named,
@@ -201,7 +205,7 @@ class ComparisonRow:
             "interval": list(self.interval) if self.interval else None,
             "verdict": self.verdict.value,
             "changes": [change._asdict() for change in self.changes],
-            **({"cause": causes[0].kind if causes else None} if self.group else {}),
+            **({"cause": self.cause} if self.group else {}),
         }
 
     def flattened(self) -> Iterable[tuple[str, Any]]:
