@@ -93,6 +93,28 @@ def test_two_launches_fail_when_the_whole_interval_is_over_the_limit():
     assert (comparison.verdict, comparison.gate.outcome) == ("inconclusive", "fail")
 
 
+def test_ab_with_two_launches_fails_on_a_large_loss(run_kernlens, tmp_path):
+    line = conv_line("$1$(wc -l < launches)").strip()
+    (tmp_path / "model.sh").write_text(f'echo >> launches; echo "{line}"')
+    commands = "sh model.sh 10.", "sh model.sh 45."
+
+    run = run_kernlens("ab", *commands, "--launches", "2", "--fail-on", "10", cwd=tmp_path)
+
+    assert run.exit_code == 1
+    assert "Gate failed: the total" in run.stdout
+
+
+def test_a_closed_pipe_does_not_cut_a_recording_short(tmp_path):
+    (tmp_path / "model.sh").write_text(f"echo >> launches; echo hello; echo '{conv_line(1)}'")
+    command = f"{KERNLENS} record --launches 3 -o run -- sh model.sh 2>&1 | head -1"
+
+    done = subprocess.run(
+        ["bash", "-o", "pipefail", "-c", command], cwd=tmp_path, capture_output=True
+    )
+
+    assert (done.returncode, (tmp_path / "launches").read_text()) == (0, "\n" * 3)
+
+
 def test_noise_that_could_hide_the_loss_is_unproven():
     assert outcome([10, 13, 9], [11, 9, 14]).outcome == "unproven"
     assert outcome([10, 10.1, 9.9], [10.2, 10.1, 10]).outcome == "pass"
@@ -105,6 +127,7 @@ def test_noise_that_could_hide_the_loss_is_unproven():
         (([100, 104, 96], [112, 116, 108]), "unproven"),
         (([100, 130, 90], [120, 95, 110]), "pass"),
         (([100], [169]), "unproven"),
+        (([100, 120], [150, 220]), "unproven"),
     ],
 )
 def test_wall_time_counts_when_the_kernels_are_the_same(wall, expected):

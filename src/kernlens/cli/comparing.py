@@ -103,6 +103,8 @@ def following(
         yield ["ab", "--with", "auto", old, new]
     if not (inputs := commands.named([baseline, candidate])):
         return
+    if comparison.waiting and comparison.waiting.difference > 0:  # its findings say why
+        yield ["summary", *commands.named([candidate])]
     inputs += flags
     if "-f" in inputs and "--baseline" not in inputs and baseline.label != "old":
         inputs += ["--baseline", baseline.label]

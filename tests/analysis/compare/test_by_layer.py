@@ -12,6 +12,7 @@ from kernlens.analysis.compare.build import CompareOptions, compare
 from kernlens.analysis.compare.names import pair_modules, pair_nodes
 from kernlens.errors import KernlensError
 from kernlens.model.origins import Origin
+from kernlens.model.sites import Role
 from kernlens.render.views.compare import blocks
 from kernlens.render.writers import terminal
 
@@ -86,6 +87,42 @@ def test_a_slow_machine_does_not_hide_the_layer_that_changed(stepped):
     assert comparison.explanation[0].startswith(
         "Most to blame is layer small (Linear) at model.py:9: it now computes in float64"
     )
+
+
+def test_with_one_launch_a_spike_does_not_outweigh_changed_work(stepped):
+    where, others = Origin("small"), {"a": 50, "b": 20, "c": 20, "d": 2}
+    old = stepped("old", others | {(where, kernel("8", dtype="f32")): 2})
+    cast = {(where, kernel("8", dtype="f64")): 2.4}
+
+    spiked = compare(old, stepped("new", others | cast | {"d": 40}))
+    stalled = compare(old, stepped("new", others | cast | {"d": 400}))
+
+    assert (spiked.entries[0].name, spiked.blame.cause) == ("small", "dtype")
+    assert spiked.explanation[-1].startswith("Where the work is unchanged, d moved most (+38.0 ms")
+    assert stalled.blame.layer == "d"
+
+
+def test_a_loss_that_every_layer_shares_is_said_to_be_shared(stepped):
+    old = {f"fc{n}": 10 for n in range(5)}
+
+    comparison = compare(stepped("old", old), stepped("new", dict.fromkeys(old, 20)))
+
+    assert "the typical layer takes 2.00x the time" in comparison.explanation[-1]
+
+
+def test_a_layout_is_blamed_on_the_layer_that_brought_it_in(stepped):
+    def model(layout, ms):
+        layers = ("first", "second", "third")
+        return {
+            (Origin(name), kernel("8", layout=layout)): ms * n for n, name in enumerate(layers, 1)
+        }
+
+    copy = kernel("8", op="aten::copy_", layout="nhwc:nchw", role=Role.DATA_MOVEMENT)
+    new = {(Origin("first"), copy): 1} | model("nhwc", 6)
+
+    blame = compare(stepped("old", model("nchw", 2)), stepped("new", new)).blame
+
+    assert (blame.layer, blame.cause) == ("first", "layout-copies")
 
 
 def test_a_moderate_loss_needs_a_change_in_the_work(stepped):

@@ -18,7 +18,7 @@ FAULTS = {
     "tolist": ("python", "x.tolist()", "x.tolist()"),
     "gradients": ("gradients", "now records gradients", None),
     "wider": ("shape", "16x the arithmetic", "y = functional.conv2d"),
-    "mkldnn": ("op", "instead of aten::mkldnn_convolution", None),
+    "mkldnn": ("op", "as when mkldnn is switched off", None),
     "sizes": ("varying-shapes", "input sizes that keep changing", None),
 }
 LAYERS = {fault: f"blocks.{number}" for number, fault in enumerate(FAULTS)}

@@ -117,7 +117,7 @@ def _about_groups(
     comparison: Comparison, cause: str, entries: list[ComparisonRow], size: str
 ) -> str | None:
     if len(entries) > 1:
-        example = _example(entries, cause) if cause in _FIELDS and cause != "shape" else ""
+        example = _example(entries, cause) if cause not in ("shape", "calls") else ""
         rows = counted(len(entries), comparison.noun)
         return f"{rows} {_GROUP_VERBS.get(cause, 'changed')}{example}: {size}."
     (entry,) = entries

@@ -100,7 +100,7 @@ def quantity(comparison: Comparison, value: float) -> str:
     # One number of decimals lines a column up. A value that it would blur keeps its own.
     whole = comparison.whole
     decimals = 3 if whole < 10 else 2 if whole < 1e4 else 1 if whole < 1e6 else 0
-    return f"{value:,.{decimals}f}" if abs(value) >= 10**-decimals else amount(value)
+    return f"{value:,.{decimals}f}" if abs(value) > 0.99 / 10**decimals else amount(value)
 
 
 def signed(comparison: Comparison, value: float) -> str:
