@@ -18,7 +18,7 @@ from kernlens.analysis.significance import (
     holm,
     judge,
 )
-from kernlens.experiments.stopping import early_result
+from kernlens.experiments.stopping import is_clear_by_launches
 
 KERNELS = [kernel(f"shape{number}") for number in range(40)]
 TRIALS = int(os.environ.get("TRIALS", 100))  # for closer figures, raise it and pass -s
@@ -132,8 +132,8 @@ def flags(comparison):
 def as_ab_would(old, new, options=CompareOptions()):  # noqa: B008
     for rounds in EARLY_ROUNDS:
         so_far = (replace(side, runs=side.runs[:rounds]) for side in (old, new))
-        if clear := early_result(*so_far, options):
-            return clear
+        if is_clear_by_launches(early := compare(*so_far, replace(options, risk=EARLY_LOOK))):
+            return early
     return compare(old, new, options)
 
 
