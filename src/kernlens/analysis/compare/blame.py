@@ -127,7 +127,7 @@ def _sentence(
     causes: Sequence[Cause],
     code: str | None,
 ) -> str:
-    opening = "Most to blame is" if row.difference > 0 else "The largest gain is in"
+    opening = "Most to blame is" if row.difference > 0 else "The largest gain is"
     size = effect(comparison, row.difference)
     if row.verdict not in (*DECIDED, *ONE_SIDED) and comparison.metric.basis is not Basis.SIMULATED:
         opening = f"The largest {'change in the work' if causes else 'difference'} is in"

@@ -43,10 +43,16 @@ def explain(comparison: Comparison) -> list[str]:
         return sentences
     if not comparison.by and comparison.noun != "kernel":
         return sentences + list(_by_name(comparison))
-    causes: dict[str, list[ComparisonRow]] = {}
+    causes: dict[str, list[ComparisonRow]] = defaultdict(list)
+    known: dict[int, str | None] = {}
     for entry in comparison.entries:
-        if cause := _cause(entry):
-            causes.setdefault(cause, []).append(entry)
+        # Kernels that differ only in size share one list of changes, and so one cause.
+        if not entry.changes or (key := id(entry.changes)) not in known:
+            cause = known[id(entry.changes)] = _cause(entry)
+        else:
+            cause = known[key]
+        if cause:
+            causes[cause].append(entry)
     sums = {cause: sum(e.difference for e in found) for cause, found in causes.items()}
     moved = {cause: abs(total) for cause, total in sums.items()}
     least = max(_SHARE_OF_TOTAL * comparison.whole, _SHARE_OF_MOVEMENT * sum(moved.values()))
@@ -107,10 +113,7 @@ def _cause(entry: ComparisonRow) -> str | None:
 
 
 def _on_reference(sites: Sequence[Site]) -> bool:
-    for site in sites:  # noqa: SIM110 - a generator for each of 200,000 rows takes a second
-        if isinstance(site, Kernel) and site.is_reference:
-            return True
-    return False
+    return any(isinstance(site, Kernel) and site.is_reference for site in sites)
 
 
 def _about_groups(

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from itertools import accumulate
 
 from kernlens.analysis.compare.rows import ComparisonRow, clipped
 from kernlens.analysis.compare.side_costs import SideCosts
@@ -59,9 +60,9 @@ def _listed(texts: Sequence[str]) -> str:
 
 def _by_kernels(old: SideCosts, new: SideCosts, rows: Sequence[ComparisonRow]) -> Caveat | None:
     """A log does not name the model's inputs, but other ones change nearly every shape in it."""
-    differing = (row for row in rows if row.changes or not row.baseline_sites)
-    moved = sum(row.candidate.total for row in differing if _has_new_shape(row))
-    if not moved or moved <= _NEARLY_ALL * sum(row.candidate.total for row in rows):
+    most_kept = (1 - _NEARLY_ALL) * sum(row.candidate.total for row in rows)
+    kept = accumulate(row.candidate.total for row in rows if not _has_new_shape(row))
+    if not most_kept or any(total >= most_kept for total in kept):
         return None
     before, after = _first_shapes(old), _first_shapes(new)
     ops = {op for op, _ in before} & {op for op, _ in after}
