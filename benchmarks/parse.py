@@ -30,7 +30,7 @@ BODIES = {
 
 
 def describe(body: str) -> object:
-    """Ask for all that the log reader does."""
+    """Ask for all that a kernel shows. A long log pays this only for the kernels that it shows."""
     p = parse_primitive(body)
     return p.shape, p.dtype, p.layout, p.fusion, p.flops or p.bytes_moved
 

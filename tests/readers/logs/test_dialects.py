@@ -204,6 +204,7 @@ def test_openvino_s_tables_are_told_apart_without_their_headings(kept, load_text
         lambda text: text.replace("0.0", "0,0"),
         lambda text: text.partition("\n")[2],
         lambda text: text * 2,
+        lambda text: "\n".join(";".join(line.split(";")[::-1]) for line in text.splitlines()),
     ],
 )
 def test_openvino_s_report_as_other_tools_save_it(change, load_text):

@@ -28,8 +28,10 @@ _ROW = re.compile(
     rf"realTime\s*(?:\(ms\):\s*(?P<ms>{NUMBER})|:\s*(?P<clock>\d\d?:\d\d:\d\d(?:[.,]\d{{1,9}})?)"
     rf"|:\s*(?P<us>{NUMBER}))(?:\s*c|\s+[.…]*$)(?:.{{0,200}}?execType:\s*(?P<last>\w+))?"
 )
-_CSV_ROW = re.compile(rf'([;,\t|]) *"?{_STATUS}"? *(?:\1|$)')
+_CSV_ROW = re.compile(rf'([;,\t|]) *"?{_STATUS}"? *(?:\1|$)|^"?{_STATUS}"?([;,\t])')
+_CSV_HEADING = re.compile(r"layerName|layerType|exec[ST]|(?:real|cpu)Time")
 _CSV_COLUMNS = ("layerName", "execStatus", "layerType", "execType", "realTime")
+_USUAL_COLUMNS = [*_CSV_COLUMNS, "cpuTime"]
 _BOUNDARY = re.compile(r'-th infer request|Total time:|layerName|(?<!\S)"?Total"?[;,\t]')
 _LAUNCHER_TAG = re.compile(r"^\[\S*?[\]>]:")
 _TYPE_SUFFIX = re.compile(r"(.+)_((?:FP|BF|[fiuIU]|bf)\d+)")
@@ -58,7 +60,7 @@ class Reader(RecordReader[_Row]):
         super().__init__(source, request, Grammar(_MARKER, _parse, goes_on=_goes_on))
         self._rows: _Table = []
         self._boundaries: list[int] = []
-        self._prefix, self._columns = Prefix(""), list(_CSV_COLUMNS)
+        self._prefix, self._columns = Prefix(""), _USUAL_COLUMNS
 
     def feed(self, lines: Lines, *, final: bool = False) -> None:
         printed = []
@@ -110,15 +112,18 @@ class Reader(RecordReader[_Row]):
 
     def _take_csv(self, line: int, text: str) -> bool:
         """Return whether the line belongs to a CSV report."""
-        if (at := text.find("layerName")) >= 0:
+        if "layerName" in text:
+            at = min(found.start() for found in _CSV_HEADING.finditer(text))
             self._prefix = Prefix(text[:at].rstrip('"| '))
             names = [name.strip('" ').partition(" ")[0] for name in re.split("[;,\t|]", text[at:])]
-            self._columns = names if set(_CSV_COLUMNS) <= set(names) else list(_CSV_COLUMNS)
+            self._columns = names if set(_CSV_COLUMNS) <= set(names) else _USUAL_COLUMNS
             return True
         if not (found := _CSV_ROW.search(text)):
             return False
         try:
-            self.take(line, _parse_csv(self._prefix.strip(text), found[1], self._columns))
+            self.take(
+                line, _parse_csv(self._prefix.strip(text), found[1] or found[4], self._columns)
+            )
         except (ValueError, csv.Error):
             self.take_damaged(line, DamagedRecord(text, "it ends before its time"))
         return True
@@ -180,8 +185,10 @@ def _parse_csv(text: str, separator: str, columns: list[str]) -> _Row:
     values = next(csv.reader([text.strip(" |")], delimiter=separator, skipinitialspace=True), [])
     cells = dict(zip(columns, map(str.strip, values), strict=False))
     name, status, op, impl, time = (cells.get(column, "") for column in _CSV_COLUMNS)
-    # The CPU time comes last, so a row that ends at its real time may be cut inside it.
-    if len(values) <= len(_CSV_COLUMNS) or not re.fullmatch(NUMBER, time):
+    # A row that ends at its real time may be cut inside it.
+    if len(values) < min(columns.index("realTime") + 2, len(columns)) or not re.fullmatch(
+        NUMBER, time
+    ):
         raise ValueError("it ends before its time")
     return _Row(name, op or "unknown", impl, status.endswith("EXECUTED"), number(time), text)
 
