@@ -6,7 +6,7 @@
 There is a target for each reader in the registry, and a few more. They run one after another.
 FOLDER keeps each one's corpus, log and finds. The only outcomes allowed are a result or
 KernlensError, within 10 seconds and 2 GB. The targets in SANITIZED run the C code under
-AddressSanitizer and UndefinedBehaviorSanitizer.
+AddressSanitizer and UndefinedBehaviorSanitizer, and must read what the plain Python path reads.
 
 Put a find in `tests/fixtures/fuzz/TARGET/`, where `test_fuzz.py` runs it again.
 """
@@ -28,6 +28,8 @@ import tempfile
 from pathlib import Path
 from unittest.mock import patch
 
+import fuzz_seeds
+
 ROOT = Path(__file__).parents[1]
 FIXTURES = ROOT / "tests" / "fixtures"
 # Run and not imported: importing kernlens has to wait for the fuzzer's instrumentation.
@@ -38,15 +40,13 @@ READERS = {
 SEED_BYTES, WHOLE_SEED_BYTES = 3000, 100_000
 LIMITS = ["-timeout=10", "-rss_limit_mb=2000"]
 SANITIZED = {"scanner": "onednn", "folding": "perf", "trace-scanner": "torch-trace"}
-TARGETS = [*SANITIZED, "detection", *READERS, "recording", "perf-map"]
+OTHERS = ["recording", "nsys-tables", "benchdnn-command", "perf-map", "onnx-registry", "tuning"]
+TARGETS = [*SANITIZED, "detection", *READERS, *OTHERS]
 
 
 def exercise(target: str, data: bytes, folder: Path) -> None:
-    from scanning import outcome
-
     from kernlens import KernlensError
     from kernlens.model.profile import Detail
-    from kernlens.readers import perf_map
     from kernlens.readers.load import load
     from kernlens.readers.request import Request
 
@@ -54,20 +54,86 @@ def exercise(target: str, data: bytes, folder: Path) -> None:
     if target == "recording":
         if not path.exists():
             shutil.copytree(FIXTURES / "recording-v1", path)
+            for other in ("torch", "ort"):
+                probe = FIXTURES / f"recording-{other}/launch-1/probe.jsonl.gz"
+                shutil.copy(probe, path / f"launch-{1 + (other == 'ort')}")
         (path / "run.json").write_bytes(data)
     else:
-        path.write_bytes(data)
+        path.write_bytes(fuzz_seeds.database(data) if target == "nsys-tables" else data)
     with contextlib.suppress(KernlensError):
-        if target == "scanner":
-            assert outcome(path, "compiled scanner") == outcome(path, "Python scanner")
-        elif target in SANITIZED:
-            with patch("kernlens.readers.samples.perf_script.FOLDED_FROM_BYTES", 0):
-                load([str(path)], "input", Request(format=SANITIZED[target]))
-        elif target == "perf-map":
-            perf_map.read(path)
+        if target in CHECKS:
+            CHECKS[target](path)
         else:
             request = Request(format=target if target in READERS else None, detail=Detail.ALL)
             use(load([str(path)], "input", request))
+
+
+def scanners_agree(path: Path) -> None:
+    from scanning import outcome
+
+    assert outcome(path, "compiled scanner") == outcome(path, "Python scanner")
+
+
+def folds_agree(path: Path) -> None:
+    from scanning import costs
+
+    from kernlens.readers.samples import folding, perf_script
+
+    plain = costs(path, "perf")
+    with patch.object(perf_script, "FOLDED_FROM_BYTES", 0):
+        assert costs(path, "perf") == plain
+        with patch.object(folding, "fold", folding.fold_in_python):
+            assert costs(path, "perf") == plain
+
+
+def trace_scanners_agree(path: Path) -> None:
+    from scanning import costs
+
+    compiled = costs(path, "torch-trace")
+    with patch("kernlens.readers.traces.events._compiled_scan", return_value=None):
+        assert costs(path, "torch-trace") == compiled
+
+
+def read_benchdnn_command(path: Path) -> None:
+    from kernlens.libraries.onednn.benchdnn.reading import Reading, is_command
+    from kernlens.libraries.onednn.verbose.line import parse_line
+
+    is_command(text := path.read_text(errors="replace"))
+    with patch.object(Reading, "add_file"):  # --batch could name any file of this machine
+        (reading := Reading()).add(text)
+    for line in reading.lines[:20]:
+        reproduce(parse_line(line).primitive)
+
+
+def read_perf_map(path: Path) -> None:
+    from kernlens.readers import perf_map
+
+    perf_map.read(path)
+
+
+def read_onnx_registry(path: Path) -> None:
+    from kernlens.collectors.onnx import registry
+
+    registry.find("net", path, path.parent)
+
+
+def read_tuning(path: Path) -> None:
+    from kernlens.experiments.tuning import result
+
+    path.replace(path.with_name(result.NAME))
+    tuning = result.load(path.parent)
+    json.dumps([tuning.to_dict(), tuning.rows], allow_nan=False)
+
+
+CHECKS = {
+    "scanner": scanners_agree,
+    "folding": folds_agree,
+    "trace-scanner": trace_scanners_agree,
+    "benchdnn-command": read_benchdnn_command,
+    "perf-map": read_perf_map,
+    "onnx-registry": read_onnx_registry,
+    "tuning": read_tuning,
+}
 
 
 def use(profile) -> None:
@@ -118,8 +184,16 @@ def seeds(target: str) -> list[bytes]:
 
     if target == "recording":
         return [path.read_bytes() for path in sorted(FIXTURES.glob("recording-*/run.json"))]
-    if target == "perf-map":
-        return [b"7f3a10 2c0 jit_avx2_conv_fwd_kernel_f32\n7f3d00 80 jit_uni_reorder\n"]
+    if target in fuzz_seeds.WRITTEN:
+        return [text.encode() for text in fuzz_seeds.WRITTEN[target]]
+    if target == "nsys":
+        return [fuzz_seeds.database(*seeds("nsys-tables"))]
+    if target == "torch-probe":
+        return [shortened(path) for path in sorted(FIXTURES.glob("*/**/*.jsonl.gz"))]
+    if target == "benchdnn-command":
+        golden = sorted(ROOT.glob("tests/libraries/onednn/benchdnn/golden/*.txt"))
+        lines = (line for path in golden for line in path.read_bytes().splitlines())
+        return [line for line in lines if line.startswith(b"benchdnn")]
     if target == "detection":
         text = (FIXTURES / "field/onednn27-gemm-api.log").read_text()
         wrapped = [wrap(text).encode() for wrap in WRAPPERS.values()]
@@ -132,6 +206,20 @@ def seeds(target: str) -> list[bytes]:
     else:
         found = [data for data in hinted if module(row.reader).detect(data)]
     return found or [b"\n".join(row.hints)]
+
+
+def shortened(probe: Path) -> bytes:
+    """Return a probe's file with only its first ops, since a cut would leave no JSON."""
+
+    def few(value):
+        if isinstance(value, dict):
+            return {key: few(inner) for key, inner in value.items()}
+        if isinstance(value, list) and len(json.dumps(value)) > SEED_BYTES:
+            return list(map(few, value[:12]))
+        return value
+
+    lines = gzip.decompress(probe.read_bytes()).splitlines()
+    return "".join(f"{json.dumps(few(json.loads(line)))}\n" for line in lines).encode()
 
 
 def _has_records(row, data: bytes) -> bool:

@@ -43,3 +43,18 @@ def outcome(path, way, block_bytes=2000):
     ]
     calls = [(c.kernels, c.index, c.duration_ms, c.start_ms.tobytes()) for c in run.calls]
     return costs, calls, profile.losses, profile.warnings, profile.incomplete
+
+
+def costs(path, format):
+    """Return the same for a file of samples or events."""
+    try:
+        profile = load([str(path)], "run", Request(format))
+    except KernlensError as error:
+        return str(error)
+    found = {
+        (part.format, metric, site): (cost.count, f"{cost.total:.7g}")
+        for part in (profile, *profile.companions)
+        for metric, table in part.runs[0].costs.items()
+        for site, cost in table.items()
+    }
+    return found, profile.losses.count, profile.incomplete
