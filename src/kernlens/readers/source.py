@@ -52,9 +52,9 @@ class Source:
     def __exit__(self, *_: object) -> None:
         self._file.close()
 
-    def chunks(self) -> Iterator[bytes]:
-        """Yield all the bytes, cut anywhere."""
-        self._read_bytes = BLOCK_BYTES
+    def chunks(self, size: int | None = None) -> Iterator[bytes]:
+        """Yield all the bytes, cut anywhere, and read about `size` at a time."""
+        self._read_bytes = size or BLOCK_BYTES
         start, self._start = self._start, b""
         return filter(None, _chain(start, self._chunks))
 
