@@ -1,4 +1,4 @@
-"""The share of `kernlens summary` that findings take. The target is under 5%.
+"""The share of `kernlens summary` that findings take.
 
 Usage: python benchmarks/findings.py [LOG...]
 
@@ -20,12 +20,12 @@ from harness import KERNLENS, measure
 KERNELS = 200_000
 ROUNDS = 3
 TIME_FINDINGS = """
-import sys, time, kernlens, kernlens.cli.summary
+import sys, time, kernlens, kernlens.cli.commands.summary
 profile = kernlens.load(sys.argv[1])
 started = time.perf_counter()
 from kernlens.analysis.findings import find
 if found := find(profile):
-    from kernlens.render.findings import blocks
+    from kernlens.render.views.findings import blocks
     list(blocks(found))
 print(time.perf_counter() - started, *(finding.id for finding in found))
 """

@@ -2,7 +2,10 @@
 
 The files repeat a fixture's samples, later and later, at scattered offsets in their functions.
 
-    python benchmarks/perf_script.py [--megabytes 1000] [--rounds 3]
+    python benchmarks/perf_script.py [--megabytes 600] [--rounds 3] [--peer PEER_PYTHON]
+
+PEER_PYTHON is the command for a Python that has another kernlens, such as the last release.
+It runs once.
 """
 
 import argparse
@@ -42,7 +45,8 @@ def write(path: Path, kind: str, size: int) -> int:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--megabytes", type=int, default=1000)
+    parser.add_argument("--megabytes", type=int, default=600)
+    parser.add_argument("--peer", metavar="PEER_PYTHON")
     parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()
     for kind, program in AWK.items():
@@ -50,8 +54,10 @@ def main() -> None:
             path = Path(folder) / "perf.txt"
             print(f"{kind}: {write(path, kind, options.megabytes * 10**6):,} samples", flush=True)
             awk = shlex.join(["awk", program + " END {for (f in t) print t[f], f}", str(path)])
-            summary = f"{KERNLENS} summary {shlex.quote(str(path))}"
-            race({"awk": awk, "kernlens summary": summary}, options.rounds)
+            summary = f"summary {shlex.quote(str(path))}"
+            race({"awk": awk, "kernlens summary": f"{KERNLENS} {summary}"}, options.rounds)
+            if options.peer:
+                race({"awk": awk, "the other kernlens": f"{options.peer} -m kernlens {summary}"}, 1)
 
 
 if __name__ == "__main__":
