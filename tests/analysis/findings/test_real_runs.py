@@ -1,8 +1,11 @@
 """Each finding on a stored real run that has its cause, and on that run's healthy twin."""
 
+import re
+
 import pytest
 
 import kernlens
+from kernlens import machine
 from kernlens.analysis.findings import find
 
 PAIRS = [
@@ -22,8 +25,6 @@ PAIRS = [
     ("reference-fallback", "ggml-q4k.txt", "ggml-f16.txt"),
     ("thread-waiting", "omp-uneven.txt", "omp-even.txt"),
     ("openmp-runtimes", "omp-two-runtimes.txt", "omp-even.txt"),
-    ("denormals", "torch-denormals.jsonl.gz", "torch-normals.jsonl.gz"),
-    ("cpu-starved", "torch-starved.jsonl.gz", "torch-normals.jsonl.gz"),
 ]
 # A first call through gemm also generates its code, and each new size is also a creation.
 ALSO = {
@@ -52,10 +53,63 @@ def test_a_reference_kernel_is_set_beside_its_tuned_twin(findings):
     assert "src:aBcd4b" in evidence.partition("in place of")[2]
 
 
-def test_denormals_are_suspected_in_the_slow_layer(findings):
-    finding = findings("torch-denormals.jsonl.gz")["denormals"]
+@pytest.fixture
+def with_free_cores(fixtures):
+    """The stored runs of PyTorch were made on a busy machine, and say so."""
+
+    def findings(name):
+        profile = kernlens.load(fixtures / "findings" / name)
+        profile.runs[0].conditions.run_queue_share = 0
+        return {finding.id: finding for finding in find(profile)}
+
+    return findings
+
+
+def test_denormals_are_suspected_in_the_slow_layer(with_free_cores):
+    finding = with_free_cores("torch-denormals.jsonl.gz")["denormals"]
 
     assert (finding.layers, finding.remedy) == (("other",), "denormals")
+    assert with_free_cores("torch-normals.jsonl.gz") == {}
+
+
+def test_a_starved_run_is_no_evidence_of_denormals(findings):
+    assert set(findings("torch-denormals.jsonl.gz")) == {"cpu-starved"}
+
+
+@pytest.mark.parametrize("log", ["mkl-amd.log", "heavy.log", "tiny-many-threads.log"])
+def test_a_library_is_not_blamed_for_a_starved_run(fixtures, log):
+    profile = kernlens.load(fixtures / "findings" / log)
+    assert find(profile)
+    profile.runs[0].conditions.run_queue_share = 0.6
+
+    assert find(profile) == []
+
+
+@pytest.mark.parametrize(
+    ("flags", "unit", "raised"),
+    [("avx2", "us", False), ("avx2 avx512f", "us", True), ("avx2", "ms", True)],
+)
+def test_a_recording_of_mkl_needs_more_than_its_banner(
+    fixtures, tmp_path, monkeypatch, flags, unit, raised
+):
+    log = (fixtures / "findings" / "mkl-amd.log").read_text()
+    (tmp_path / "log").write_text(re.sub(r"[\d.]+[mu]s CNR", f"900{unit} CNR", log))
+    profile = kernlens.load(tmp_path / "log")
+    profile.runs[0].machine = machine.identity()
+    monkeypatch.setattr(machine, "cpu_flags", lambda: flags)
+
+    assert ("mkl-slow-path" in [finding.id for finding in find(profile)]) == raised
+
+
+@pytest.mark.parametrize(
+    ("loaded", "threads", "raised"), [(2, 2, True), (1, 2, False), (2, 1, False)]
+)
+def test_two_runtimes_matter_only_to_a_starved_pool(fixtures, loaded, threads, raised):
+    profile = kernlens.load(fixtures / "findings" / "torch-starved.jsonl.gz")
+    profile.runs[0].conditions.openmp_runtimes = ["libgomp.so.1", "libiomp5.so"][:loaded]
+    profile.runs[0].threads = threads
+
+    assert ("openmp-runtimes" in [finding.id for finding in find(profile)]) == raised
 
 
 def test_one_starved_thread_is_not_told_to_use_fewer(findings):

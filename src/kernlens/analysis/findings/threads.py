@@ -18,6 +18,8 @@ from kernlens.model.sites import Kernel, Role
 
 def thread_count(costs: RunCosts, stalled: Stakes, variable: str) -> Finding | None:
     """`variable` sets the library's number of threads."""
+    if costs.is_starved:  # `cpu-starved` has said so, and more threads would find no core
+        return None
     if stalled:
         return _too_many_threads(costs, stalled, variable)
     # A job of several processes with one thread each is surely deliberate.

@@ -1,10 +1,11 @@
 """The causes of slowness that MKL's log shows."""
 
+import math
 import re
 
 from kernlens.analysis.findings import instructions, threads, thresholds, wording
 from kernlens.analysis.findings.finding import Finding
-from kernlens.analysis.findings.run_costs import Rule, RunCosts
+from kernlens.analysis.findings.run_costs import Rule, RunCosts, Stakes, fastest_ms
 from kernlens.model.costs import Cost
 from kernlens.model.sites import Kernel
 
@@ -28,7 +29,11 @@ def slow_path(costs: RunCosts) -> Finding | None:
         thresholds.MKL_PATH_SHARE,
         _is_large_product,
     )
-    if not stakes:
+    if not stakes or costs.is_starved:
+        return None
+    # A pasted log has only its banner. Of a run that we watched, we can ask for more.
+    watched = costs.run.machine or costs.run.steps
+    if watched and not (_has_avx512(costs) or _is_slow(costs, stakes)):
         return None
     return wording.finding(
         costs,
@@ -39,6 +44,18 @@ def slow_path(costs: RunCosts) -> Finding | None:
         "On processors that are not Intel's, such as AMD's, MKL may not use its fastest kernels.",
         "Time them with another library: oneDNN, OpenBLAS or AOCL-BLIS.",
     )
+
+
+def _has_avx512(costs: RunCosts) -> bool:
+    """On other makers' processors MKL stops at AVX2, which loses nothing if they do too."""
+    from kernlens import machine
+
+    return costs.run.machine == machine.identity() and "avx512f" in machine.cpu_flags().split()
+
+
+def _is_slow(costs: RunCosts, stakes: Stakes) -> bool:
+    rates = [(k.flops or 0) / ms for k, _ in stakes if (ms := fastest_ms(costs.kernels[k]))]
+    return max(rates, default=math.inf) < thresholds.CORE_FLOPS_PER_MS
 
 
 def _is_large_product(kernel: Kernel, _: Cost) -> bool:
