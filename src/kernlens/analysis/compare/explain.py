@@ -47,11 +47,10 @@ def explain(comparison: Comparison) -> list[str]:
     known: dict[int, str | None] = {}
     for entry in comparison.entries:
         # Kernels that differ only in size share one list of changes, and so one cause.
-        if not entry.changes or (key := id(entry.changes)) not in known:
-            cause = known[id(entry.changes)] = _cause(entry)
-        else:
-            cause = known[key]
-        if cause:
+        key = id(entry.changes)
+        if not entry.changes or key not in known:
+            known[key] = _cause(entry)
+        if cause := known[key]:
             causes[cause].append(entry)
     sums = {cause: sum(e.difference for e in found) for cause, found in causes.items()}
     moved = {cause: abs(total) for cause, total in sums.items()}
