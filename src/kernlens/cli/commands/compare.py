@@ -1,3 +1,4 @@
+import gc
 from dataclasses import replace
 
 import click
@@ -32,10 +33,19 @@ def command(
 
     detail = comparing.detail(inputs.delimiter)
     pair = inputs.load_pair(baseline, detail, may_guess=comparing.fail_on is None)
+    _keep(pair)
     old, new, notes = comparing.warmed(*pair)
     if inputs.format:  # the user has chosen the part to compare
         old, new = (replace(side, companions=[]) for side in (old, new))
     comparison = compare(old, new, comparing.options(selection))
+    _keep(comparison)
     comparison.notes[:0] = notes
     flags = [*inputs.flags, *(["--baseline", baseline] if baseline else [])]
     comparing.report(comparison, following(comparison, *pair, flags))
+
+
+def _keep(value: object) -> None:
+    """Leave it to the process's end: to walk and free 200,000 kernels takes 1/4 of the run."""
+    cycle = [value]
+    cycle.append(cycle)
+    gc.freeze()

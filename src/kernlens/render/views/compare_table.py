@@ -40,7 +40,9 @@ def chosen(comparison: Comparison, limit: int | None) -> list[ComparisonRow]:
         return (entry.verdict in ONE_SIDED or bool(entry.changes)) and _size(entry) >= trifle
 
     exact = comparison.metric.basis is Basis.SIMULATED
-    pool = entries if len(entries) <= _POOL else sorted(entries, key=_size, reverse=True)[:_POOL]
+    pool = entries
+    if not comparison.by and len(entries) > 2 * _POOL:  # ranked, so the largest are at the ends
+        pool = [*entries[:_POOL], *entries[-_POOL:]]
     notable = list(filter(is_notable, pool))
     size = limit
     if comparison.options.show == "all" and not exact:
