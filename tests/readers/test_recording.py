@@ -1,3 +1,4 @@
+import gzip
 import json
 import os
 import shutil
@@ -36,6 +37,32 @@ def test_a_version_1_recording_opens_for_ever(fixtures):
     assert launch.command == "OMP_NUM_THREADS=1 python resnet.py --iterations 1 --batch 1"
     assert launch.environment["ONEDNN_VERBOSE"] == "1"
     assert launch.wall_ms == pytest.approx(4231.508, abs=0.01)
+
+
+@pytest.mark.parametrize(
+    ("name", "steps", "median_ms", "calls"), [("torch", 39, 16.0, 93), ("ort", 29, 184.7, 183)]
+)
+def test_a_version_1_probe_file_opens_for_ever(fixtures, name, steps, median_ms, calls):
+    profile = kernlens.load(fixtures / f"recording-{name}")
+
+    assert (profile.format, profile.runs[0].steps.count) == (f"{name}-probe", steps)
+    assert (profile.total_ms, profile.calls) == pytest.approx((median_ms, calls), abs=0.05)
+
+
+def test_an_interruption_in_the_only_traced_step_is_not_its_ops_cost(fixtures, tmp_path):
+    saved = (fixtures / "recording-torch/launch-1/probe.jsonl.gz").read_bytes()
+    process = json.loads(gzip.decompress(saved))
+    (phase,) = process["phases"]
+    trace = next(trace for trace in phase["traces"] if trace["tracing"] == "ops")
+    phase["traces"] = [one for one in phase["traces"] if one is trace or one["tracing"] == "lines"]
+    next(row for row in trace["rows"] if trace["ops"][row[1]][0] == "aten::addmm")[3] += 500
+    (tmp_path / "probe.jsonl").write_text(json.dumps(process))
+
+    profile = kernlens.load(tmp_path / "probe.jsonl")
+
+    costs = profile.runs[0].costs[profile.metric]
+    ms = sum(cost.total for site, cost in costs.items() if site.op == "aten::addmm")
+    assert 0 < ms < 0.25 * profile.total_ms
 
 
 def test_the_recorded_delimiter_applies_and_says_so(folder):

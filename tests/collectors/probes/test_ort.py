@@ -1,9 +1,9 @@
 import json
-import os
 import subprocess
 import sys
 import sysconfig
 import venv
+from pathlib import Path
 
 import pytest
 
@@ -20,7 +20,7 @@ def test_a_session_made_in_a_library_is_seen(profiled, model):
     assert run.calls("MatMul") == NODE
     assert run.sources("Softmax") == {'return self.session.run(None, {"x": x})[0]'}
     assert run.run.models == [(str(model), "ORT_ENABLE_ALL")]
-    assert sorted(os.listdir(run.folder / "launch-1")) == ["output.log.gz", "probe.jsonl.gz"]
+    assert {p.name for p in run.folder.glob("launch-1/*")} == {"output.log.gz", "probe.jsonl.gz"}
 
 
 def test_the_scripts_options_are_used_and_left_as_they_were(profiled, model):
@@ -44,6 +44,31 @@ def test_two_sessions_in_a_loop_are_one_step(profiled, model):
     run = profiled("sessions.py", model, "two_sessions")
 
     assert run.calls("MatMul") == {"/tiny/dense/MatMul": 1, "/tiny_2/dense/MatMul": 1}
+
+
+def test_a_model_that_few_steps_call_is_named_with_the_way_to_see_it(profiled, model):
+    words = ("sessions.py", model, "answers", *[40] * 8)
+
+    by_token = profiled(*words)
+    by_answer = profiled(*words, options=("--step", "tiny"))
+
+    assert "ran in only 7 of 318 steps" in by_token.stderr
+    assert "--step tiny starts" in by_token.stderr
+    assert "occasional-call" not in by_answer.kinds
+    assert sum(by_answer.calls("MatMul").values()) == 41
+
+
+def test_rows_come_from_steps_that_make_the_usual_calls(profiled, model):
+    def answering(*lengths):
+        return profiled("sessions.py", model, "answers", *lengths, options=("--step", "tiny"))
+
+    some_alike, none_alike = answering(2, 2, 9, 2, 9, 2, *[9] * 9), answering(*[2] * 6, *[9] * 9)
+
+    assert sum(some_alike.calls("MatMul").values()) == 10
+    assert "unusual-trace" not in some_alike.kinds
+    assert "makes 10 model calls, but the rows are scaled from steps that made 3" in (
+        none_alike.stderr
+    )
 
 
 def test_a_refused_run_shifts_no_other(profiled, model):
@@ -87,10 +112,9 @@ def test_a_console_script_in_an_environment_without_kernlens(profiled, model, tm
     venv.create(tmp_path / "env")
     python = tmp_path / "env/bin/python"
     packages = tmp_path / "env" / sysconfig.get_path("purelib", "venv", {"base": "."})
-    installed = os.path.dirname(onnxruntime.__path__[0])
-    for name in os.listdir(installed):
-        if name.startswith(("onnxruntime", "numpy")):
-            (packages / name).symlink_to(f"{installed}/{name}")
+    for path in Path(onnxruntime.__path__[0]).parent.iterdir():
+        if path.name.startswith(("onnxruntime", "numpy")):
+            (packages / path.name).symlink_to(path)
     (tmp_path / "sitecustomize.py").write_text("print('their sitecustomize')")
     tool = tmp_path / "env/bin/embed"
     tool.write_text(

@@ -125,6 +125,22 @@ def test_a_function_can_be_the_step(profiled):
     assert run.sources("aten::mm") == {"return (x @ x.T).relu()"}
 
 
+def test_a_layer_can_start_the_step(profiled):
+    run = profiled("ways.py", "two_models", options=("--step", "down", "--steps", "10"))
+
+    assert run.run.steps.name == "down"
+    assert 10 <= run.run.steps.count < 20
+    assert run.calls("aten::addmm") == {"Net.up": 1, "Net.down": 1, "Head.score": 3}
+
+
+def test_an_error_in_a_traced_layer_stays_the_scripts_own(profiled):
+    run = profiled("ways.py", "crashes", exit_code=2)
+
+    assert run.stderr.count("Traceback") == run.stderr.count("error:") == 1
+    assert "shapes cannot be multiplied" in run.stderr
+    assert run.calls("aten::addmm") == BOTH_LAYERS
+
+
 def test_the_scripts_own_profiler_comes_first(profiled):
     run = profiled("ways.py", "own_profiler")
 

@@ -118,14 +118,17 @@ class Loop:
             self._caller = threading.get_ident()
         return perf_counter()
 
-    def call_ends(self, started: float, returned: tuple[Any, Any, Any, Any] | None) -> None:
+    def call_ends(self, name: str, started: float, returned: tuple[Any, ...] | None) -> None:
         """`returned` is the model, its arguments and its result; None if it raised."""
         now = perf_counter()
         with self.lock:
             self._open_calls = max(self._open_calls - 1, 0)
             step = self.step
             if step:
-                step.in_calls_ms += (now - max(started, self._started)) * 1000
+                ms = (now - max(started, self._started)) * 1000
+                step.in_calls_ms += ms
+                step.calls += 1
+                step.callers[name] = step.callers.get(name, 0) + ms
                 self._returned, self._cpu_returned = now if returned else 0.0, process_time()
                 described = step.tracing or step.number < _DESCRIBED_STEPS
                 if returned and described and step.outputs is None and step.inputs is not None:

@@ -164,7 +164,7 @@ class OrtTracer:
                 return result
             finally:
                 ms = (perf_counter() - started) * 1000
-                loop.call_ends(started, returned)
+                loop.call_ends(state.name, started, returned)
                 if state.profiled and returned:
                     self._ran(state, step, ms)
                 elif state.profiled:  # the profile may list a failed run or not, so start over

@@ -18,6 +18,7 @@ _FIRST_STEPS = 64
 _SAMPLED_STEPS = 512
 _KEPT_TRACES = 9
 _MOST_INPUTS = 1000
+_MOST_CALLERS = 64
 _SLOW_START = 1.3
 
 
@@ -111,8 +112,10 @@ class Phase:
         self.inputs: dict[tuple[Any, ...], list[Any]] = {}
         """For some shapes, their text and how many steps had them."""
         self.outputs: dict[str, None] = {}
+        self._callers: dict[str, tuple[int, float]] = {}
+        """For each model: how many steps after the first called it, and the ms of its calls."""
         self._random = random.Random(0)
-        self._times: list[tuple[int, float, float, float, str | None, bool]] = []
+        self._times: list[tuple[int, float, float, float, str | None, bool, int]] = []
         self._traces: dict[int, str] = {}
         self._lines: list[str] = []
 
@@ -121,7 +124,12 @@ class Phase:
         self.total_ms += step.ms
         if step.outputs and len(self.outputs) < _KEPT_TRACES:
             self.outputs[step.outputs] = None
-        row = (step.number, step.ms, step.in_calls_ms, step.cpu_ms, step.tracing, step.partial)
+        for name, ms in step.callers.items() if step.number else ():
+            steps, total = self._callers.get(name, (0, 0.0))
+            if steps or len(self._callers) < _MOST_CALLERS:
+                self._callers[name] = steps + 1, total + ms
+        times = step.ms, step.in_calls_ms, step.cpu_ms
+        row = (step.number, *times, step.tracing, step.partial, step.calls)
         if len(self._times) < _FIRST_STEPS + _SAMPLED_STEPS:
             self._times.append(row)
         elif (slot := int(self._random.random() * (self.count - _FIRST_STEPS))) < _SAMPLED_STEPS:
@@ -139,7 +147,8 @@ class Phase:
     def add_trace(self, step: Step, trace: dict[str, Any]) -> None:
         self.traced += 1
         about = {"step": step.number, "tracing": step.tracing, "inputs": step.inputs}
-        text = json.dumps({**about, "partial": step.partial, **trace}, separators=(",", ":"))
+        about |= {"partial": step.partial, "calls": step.calls}
+        text = json.dumps(about | trace, separators=(",", ":"))
         if step.tracing == LINES:
             self._lines = [*self._lines[-1:], text]
             return
@@ -176,9 +185,10 @@ class Phase:
             "distinct_inputs": len(inputs),
             "inputs": inputs[:32],
             "outputs": list(self.outputs),
+            "callers": self._callers,
             "times": [
-                (number, round(ms, 5), round(inside, 5), round(cpu, 4), tracing, partial)
-                for number, ms, inside, cpu, tracing, partial in sorted(self._times)
+                (number, round(ms, 5), round(inside, 5), round(cpu, 4), *rest)
+                for number, ms, inside, cpu, *rest in sorted(self._times)
             ],
         }
         traces = ",".join((*self._lines, *self._traces.values()))

@@ -55,6 +55,10 @@ class Step:
         self.tracing: str | None = None
         self.ms = 0.0
         self.in_calls_ms = 0.0
+        self.calls = 0
+        """Outermost model calls."""
+        self.callers: dict[str, float] = {}
+        """The ms of those calls, by name."""
         self.cpu_ms = 0.0
         """Of all the threads of the process."""
         self.partial = False

@@ -138,7 +138,7 @@ class _Calls:
         finally:
             self._thread.mode = _OUTSIDE
             self.tracer.call_returned(caller.layer)
-            loop.call_ends(started, returned)
+            loop.call_ends(name, started, returned)
 
     def _traced(
         self, layer: Layer | None, compiled: bool, original: Any, args: Any, kwargs: Any

@@ -9,7 +9,7 @@ import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
-from time import perf_counter, perf_counter_ns, process_time
+from time import perf_counter, perf_counter_ns, process_time, thread_time
 from typing import Any
 
 from .library_log import LibraryLog
@@ -76,6 +76,7 @@ class TorchTracer:
         self._loader_workers: bool | None = None
         self._timeline_of: str | None = None
         self._spent = 0.0
+        """CPU seconds, since a busy machine needs more traces and not fewer."""
         self._next: dict[str, int] = {}
         self._starting = self._range_left_open = False
         self._local = threading.local()
@@ -106,7 +107,7 @@ class TorchTracer:
             return
         if not self._loop.may_trace or self._torch._C._autograd._profiler_enabled():
             return
-        started = perf_counter()
+        started = thread_time()
         self._models.refresh()
         log = LibraryLog.start(self._torch, with_mkl=step.number > 0) if wanted == LINES else None
         try:
@@ -125,7 +126,7 @@ class TorchTracer:
         self._mark_clock(trace)
         if trace.lines:
             trace.lines.start()
-        self._spent += perf_counter() - started
+        self._spent += thread_time() - started
 
     def _start_profiler(self) -> Any:
         torch = self._torch
@@ -226,7 +227,7 @@ class TorchTracer:
         trace = self._trace
         if trace is None or trace.step is not step:
             return
-        started = perf_counter()
+        started = thread_time()
         self._halt()
         if trace.running:  # on another thread, which stops it when it next calls a model
             trace.one_call = True
@@ -234,7 +235,7 @@ class TorchTracer:
         self._trace = None
         if trace.usable and step.ms:
             self._hand_over(trace)
-        self._spent += perf_counter() - started
+        self._spent += thread_time() - started
 
     def _hand_over(self, trace: _Trace) -> None:
         step, results, log = trace.step, trace.profiler.kineto_results, trace.library_log

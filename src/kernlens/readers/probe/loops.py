@@ -1,7 +1,7 @@
 """Which steps a profile is about: a program can run several loops, in several processes."""
 
 from collections.abc import Sequence
-from statistics import median, quantiles
+from statistics import median, median_low, quantiles
 from typing import NamedTuple
 
 from kernlens.model.steps import Steps
@@ -16,6 +16,7 @@ from kernlens.readers.probe.saved import (
 )
 
 _STEPS_FOR_A_TAIL = 20
+_LIKE_CALLS = 0.25
 
 
 class Loop(NamedTuple):
@@ -61,6 +62,14 @@ class Loop(NamedTuple):
         return median(step.ms for step in self.timed)
 
     @property
+    def usual_calls(self) -> int:
+        return median_low(step.calls for step in self.timed)
+
+    def has_usual_calls(self, trace: Trace) -> bool:
+        """Steps can call their models more or less often, as for answers of different lengths."""
+        return abs(trace.calls - self.usual_calls) <= _LIKE_CALLS * self.usual_calls
+
+    @property
     def traces(self) -> list[Trace]:
         """The traced steps that are most like the timed ones."""
         traces = self._usual(self.phase.traces)
@@ -75,6 +84,7 @@ class Loop(NamedTuple):
     def _usual(self, traces: list[Trace]) -> list[Trace]:
         traces = [trace for trace in traces if trace.step] or traces
         traces = [trace for trace in traces if trace.whole] or traces
+        traces = [trace for trace in traces if self.has_usual_calls(trace)] or traces
         # In `generate`, the call that reads the prompt is unlike those that add a token.
         first: dict[str, int] = {}
         for text, count in self.phase.inputs:

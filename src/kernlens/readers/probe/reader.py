@@ -21,7 +21,7 @@ from kernlens.readers.probe.typical import typical_step
 from kernlens.readers.request import Request
 from kernlens.readers.source import Source
 from kernlens.readers.traces.ort_profile import note_providers
-from kernlens.units import amount, counted
+from kernlens.units import amount, counted, percent
 
 DEVICE_FORMAT = "torch-probe-gpu"
 
@@ -59,6 +59,12 @@ def read(source: Source, request: Request) -> Profile:
     profile = Profile(source.name, FORMATS[first.phase.framework], [EXEC_TIME], [run])
     profile.caveats += dict.fromkeys(_caveats(loops, others, steps))
     profile.companions += companions.library_calls(first, names, source.name, request)
+    for library in profile.companions:
+        library.runs[0].conditions = Conditions(
+            run_queue_share=run.conditions.run_queue_share,
+            usable_cpus=run.conditions.usable_cpus,
+            openmp_runtimes=run.conditions.openmp_runtimes,
+        )
     if device := companions.device_work(loops, names, run):
         device.version = run.version
         run.devices = list(companions.timelines(request))
@@ -149,6 +155,25 @@ def _facts(loops: Sequence[Loop], steps: Steps) -> Iterator[tuple[str, str]]:
         yield "probe", f"{paused / 1000:.1f} s between steps, which the program's own clock sees"
 
 
+def _occasional_call(loop: Loop) -> Caveat | None:
+    """Name a costly model that a median step does not call, such as the encoder of `generate`."""
+    later_steps, loop_ms = loop.phase.count - 1, loop.weight[1]
+    rare = [(ms, name, n) for name, (n, ms) in loop.phase.callers.items() if 2 * n < later_steps]
+    ms, name, count = max(rare, default=(0, "", 0))
+    if not loop_ms or ms <= _NOTABLE_SHARE * loop_ms:
+        return None
+    return Caveat.of(
+        "occasional-call",
+        None,
+        "{name} took {share} of the loop's time, but ran in only {count} of {steps}, so a median "
+        "step leaves it out. --step {name} starts a step at each of its calls.",
+        name=name,
+        share=percent(ms / loop_ms),
+        count=count,
+        steps=counted(later_steps, "step"),
+    )
+
+
 def _caveats(loops: Sequence[Loop], others: Sequence[Loop], steps: Steps) -> Iterator[Caveat]:
     for loop in (*loops, *others):
         yield from (Caveat(kind, None, text) for kind, text in loop.process.notes.items())
@@ -163,10 +188,21 @@ def _caveats(loops: Sequence[Loop], others: Sequence[Loop], steps: Steps) -> Ite
     elif traces and not traces[0].whole:
         text = "Only the start of each step could be traced. The rows are scaled up from that."
         yield Caveat("partial-trace", None, text)
+    elif traces and not first.has_usual_calls(traces[0]):
+        yield Caveat.of(
+            "unusual-trace",
+            None,
+            "A median step makes {usual}, but the rows are scaled from steps that made {traced}. "
+            "Run more steps, or inputs that are more alike.",
+            usual=counted(first.usual_calls, "model call"),
+            traced=" or ".join(map(str, sorted({trace.calls for trace in traces}))),
+        )
     if any(step.tracing for step in first.timed) and not steps.cold:
         text = "Every step was traced, which slows it. Run 10 or more steps for a true step time."
         yield Caveat("all-traced", None, text)
-    if steps.mean_ms and steps.mean_ms > _UNEVEN * steps.median_ms + 1:
+    if occasional := _occasional_call(first):
+        yield occasional
+    elif steps.mean_ms and steps.mean_ms > _UNEVEN * steps.median_ms + 1:
         yield Caveat.of(
             "uneven-steps",
             None,

@@ -73,6 +73,8 @@ class Trace(Struct):
     ops: list[tuple[str, str]]
     """Each one's name, and its arguments as JSON."""
     rows: list[Row]
+    calls: Count = 0
+    """Outermost model calls."""
     whole: bool = True
     """Tracing went on to the end of the step."""
     whole_log: bool = True
@@ -95,6 +97,7 @@ class StepTime(NamedTuple):
     cpu_ms: Amount
     tracing: str | None
     partial: bool
+    calls: Count = 0
 
 
 class Phase(Struct):
@@ -112,6 +115,8 @@ class Phase(Struct):
     outputs: list[str]
     times: Annotated[list[StepTime], Meta(min_length=1)]
     traces: list[Trace]
+    callers: dict[str, tuple[Count, Amount]] = {}
+    """For each model: how many steps after the first called it, and the ms of its calls."""
     absorbed: bool = False
     """Its calls turned out to be a part of another phase's steps."""
 

@@ -14,6 +14,8 @@ from kernlens.readers.probe.saved import LINES, Place, Trace
 # difference between traced and untraced steps is the machine's noise, which falls on every row.
 _EVENT_MS = {"torch": (0.001, 0.003), "ort": (0.005, 0.03)}
 _MOST_DEDUCTED = 0.9
+_SPIKE = 2
+_ENOUGH_TRACES = 3
 
 KernelOf = Callable[[str, str], Kernel]
 
@@ -43,6 +45,10 @@ def typical_step(loop: Loop, kernel_of: KernelOf, step_ms: float) -> Parts:
     parts = _undisturbed([_parts(trace, kernel_of) for trace in traces])
     if not parts:
         return {}
+    line_traces = [_parts(trace, kernel_of) for trace in loop.line_traces]
+    waits = loop.accelerators or loop.process.rank  # a slower step does shorten those
+    if traces[0].tracing != LINES and len(traces) < _ENOUGH_TRACES and not waits:
+        _cut_spikes(parts, line_traces)
     timed = loop.timed
     in_calls = min(median(step.in_calls_ms / step.ms if step.ms else 0 for step in timed), 1)
     whole = all(trace.whole for trace in traces)
@@ -59,8 +65,8 @@ def typical_step(loop: Loop, kernel_of: KernelOf, step_ms: float) -> Parts:
         factor = share * step_ms / (_total(group) or 1)
         for part in group.values():
             part.scale(factor)
-    if traces[0].tracing != LINES and loop.line_traces:
-        parts = _with_lines(parts, [_parts(trace, kernel_of) for trace in loop.line_traces])
+    if traces[0].tracing != LINES and line_traces:
+        parts = _with_lines(parts, line_traces)
     return parts
 
 
@@ -102,6 +108,21 @@ def _undisturbed(traces: Sequence[Parts]) -> Parts:
         part.calls /= len(traces)
         part.children /= len(traces)
     return dict(mean)
+
+
+def _cut_spikes(parts: Parts, line_traces: Sequence[Parts]) -> None:
+    """Following lines only slows an op, so one that was far quicker then has been interrupted."""
+    for trace in line_traces:
+        seen: Parts = defaultdict(Part)
+        for key, part in trace.items():
+            total = seen[Key(key.place.without_line, key.kernel)]
+            total.calls += part.calls
+            total.ms += part.ms
+        for key, part in parts.items():
+            if (other := seen.get(key)) and other.calls and part.calls:
+                most = other.ms / other.calls * part.calls
+                if part.ms > _SPIKE * most:
+                    part.scale(most / part.ms)
 
 
 def _deduct_tracing(parts: Parts, excess_ms: float, event_ms: tuple[float, float] | None) -> None:

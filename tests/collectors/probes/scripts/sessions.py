@@ -2,6 +2,7 @@
 
 import sys
 import time
+from pathlib import Path
 
 import numpy as np
 import onnxruntime as ort
@@ -33,8 +34,7 @@ def own_options(model):
     options = ort.SessionOptions()
     options.intra_op_num_threads = 1
     options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
-    with open(model, "rb") as file:
-        repeat(Library(file.read(), options))
+    repeat(Library(Path(model).read_bytes(), options))
     print("profiling:", options.enable_profiling)
 
 
@@ -50,6 +50,14 @@ def two_sessions(model):
     first, second = Library(model), Library(model)
     for _ in range(25):
         second.embed(first.embed(FEED["x"]))
+
+
+def answers(model, *lengths):
+    """An encoder runs once for each answer, and a decoder for each of its tokens."""
+    encoder, decoder = Library(model), Library(model)
+    for length in map(int, lengths):
+        encoder.embed(np.ones((20_000, 64), np.float32))
+        repeat(decoder, length)
 
 
 def bad_feed(model):

@@ -53,6 +53,11 @@ def functions():
         product(X)
 
 
+def crashes():
+    repeat(net, 10)
+    net(X.T)
+
+
 def killed():
     repeat(net)
     os.kill(os.getpid(), signal.SIGKILL)
