@@ -15,7 +15,7 @@ from kernlens.analysis.findings import find
 
 # For each case of torch_causes.py: its finding, layer, remedy, and a word of its explanation.
 FAULTS = {
-    "python_loop": ("python-overhead", "mix", "compile", "loop"),
+    "python_loop": ("python-overhead", "mix", "compile", "A Python loop"),
     "tolist": ("python-overhead", "mix", None, ".tolist()"),
     "float64": ("float64", "mix", "float32", "float32"),
     "layouts": ("copy-overhead", "mix", None, "layout"),
@@ -26,7 +26,7 @@ FAULTS = {
     "no_onednn": ("gemm-convolution", "conv", "onednn", "mkldnn.enabled"),
     "recompiled": ("recompilation", "mix", None, "dynamic=True"),
 }
-HEALTHY = ["healthy", "kept_weights", "training", "compiled"]
+HEALTHY = ["healthy", "kept_weights", "training", "compiled", "recurrent"]
 TRACED = ["python_loop", "float64", "layouts", "converted_weights", "loader", "gradients"]
 ABOUT_OPS = {id for id, *_ in FAULTS.values()}
 

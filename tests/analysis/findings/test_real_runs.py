@@ -119,6 +119,15 @@ def test_one_starved_thread_is_not_told_to_use_fewer(findings):
     assert finding.remedy is None
 
 
+def test_a_median_step_that_kept_its_core_is_not_called_too_long(fixtures):
+    profile = kernlens.load(fixtures / "findings" / "torch-starved.jsonl.gz")
+    assert "too long" in find(profile)[0].cause
+    run = profile.runs[0]
+    run.conditions.step_cpu_ms = run.steps.median_ms
+
+    assert "longer than its median step" in find(profile)[0].cause
+
+
 def test_mkl_on_a_processor_that_it_knows(fixtures, tmp_path):
     log = (fixtures / "findings" / "mkl-amd.log").read_text()
     banner = "Intel(R) Advanced Vector Extensions 2 (Intel(R) AVX2) enabled processors"

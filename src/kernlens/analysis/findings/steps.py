@@ -55,7 +55,7 @@ def cpu_starved(costs: RunCosts) -> Finding | None:
     if in_ops and queued and costs.is_starved:
         lost = min(queued, 1) * costs.whole
         evidence = (
-            f"The model's thread was ready to run but had no core for {queued:.0%} of a step."
+            f"The model's thread was ready to run but had no core for {queued:.0%} of the time."
         )
     elif cpu_ms and in_ops >= thresholds.STARVED_FACTOR * cpu_ms:
         lost = in_ops - cpu_ms
@@ -69,7 +69,14 @@ def cpu_starved(costs: RunCosts) -> Finding | None:
         return None
     count, cpus = costs.threads, conditions.usable_cpus
     wanted = (count or 1) * costs.run.processes
-    cause = "Other programs or a CPU quota take the cores, so all of its times are too long."
+    effect = "all of its times are too long"
+    if (
+        cpu_ms
+        and count == 1
+        and cpu_ms > (1 - thresholds.STARVED_SHARE) * costs.run.steps.median_ms
+    ):
+        effect = "the loop takes longer than its median step suggests"  # which got through whole
+    cause = f"Other programs or a CPU quota take the cores, so {effect}."
     advice, remedy = "Run it on cores that nothing else uses, or raise the quota.", None
     if cpus and wanted > cpus and (count or 1) > 1:
         cause = f"It runs {wanted} threads on {amount(cpus)} usable CPU{'' if cpus == 1 else 's'}."
@@ -91,7 +98,7 @@ def openmp_runtimes(costs: RunCosts) -> Finding | None:
         return None
     evidence = (
         f"The process has loaded {' and '.join(conditions.openmp_runtimes)}, and the model's "
-        f"thread had no core for {queued:.0%} of a step."
+        f"thread had no core for {queued:.0%} of the time."
     )
     return threads.two_runtimes(costs.run, min(queued, 1) * costs.whole, evidence)
 

@@ -1,5 +1,6 @@
 """Time lost to the types and copies of a framework's tensors. Its library words the advice."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator
 from enum import Enum, auto
@@ -40,6 +41,20 @@ def tensors_of(kernel: Kernel) -> list[Argument]:
     op = kernel.problem
     every = (*op.inputs, *op.outputs) if isinstance(op, FrameworkOp) else ()
     return [argument for argument in every if argument.dims]
+
+
+def is_tiny(kernel: Kernel, cost: Cost) -> bool:
+    """Whether an op costs only its call. Sizes tell where a slow or busy machine blurs times."""
+    call_ms = fastest_ms(cost)
+    if call_ms < thresholds.TINY_OP_MS:
+        return True
+    if call_ms >= thresholds.SLOWEST_TINY_OP_MS or not isinstance(
+        op := kernel.problem, FrameworkOp
+    ):
+        return False
+    parts = (part for given in (*op.inputs, *op.outputs) for part in given.items or (given,))
+    sizes = [math.prod(part.dims) for part in parts if part.dims is not None]
+    return bool(sizes) and max(sizes) <= thresholds.TINY_OP_ELEMENTS
 
 
 def float64(costs: RunCosts, advice: Advice) -> Finding | None:
@@ -149,7 +164,7 @@ def copy_overhead(costs: RunCosts, advice: dict[Copy, Advice]) -> Finding | None
     stakes = costs.holding(
         lambda group: group.role is Role.DATA_MOVEMENT and not reorders.is_reorder(group),
         thresholds.COPY_SHARE,
-        lambda kernel, cost: kernel not in explained and _copies_much(costs, cost),
+        lambda kernel, cost: kernel not in explained and _copies_much(costs, kernel, cost),
     )
     if not stakes:
         return None
@@ -166,9 +181,9 @@ def copy_overhead(costs: RunCosts, advice: dict[Copy, Advice]) -> Finding | None
     )
 
 
-def _copies_much(costs: RunCosts, cost: Cost) -> bool:
+def _copies_much(costs: RunCosts, kernel: Kernel, cost: Cost) -> bool:
     """A single copy may be loading, and a tiny one costs only its call."""
-    return (costs.all_recur or cost.count > 1) and fastest_ms(cost) >= thresholds.TINY_OP_MS
+    return (costs.all_recur or cost.count > 1) and not is_tiny(kernel, cost)
 
 
 def _copy_kind(kernel: Kernel) -> Copy:

@@ -77,6 +77,9 @@ TRACED_PYTHON_SHARE = 0.60
 PYTHON_LAYER_SHARE = 0.20
 # An op this short is all dispatch: a view takes 1 to 3 microseconds.
 TINY_OP_MS = 0.005
+# So is one on this few numbers, unless it is so slow that it must make a larger result or wait.
+TINY_OP_ELEMENTS = 256
+SLOWEST_TINY_OP_MS = 0.1
 # Calling an op takes Python a few microseconds. Far more is work of its own.
 PYTHON_MS_PER_OP = 0.03
 

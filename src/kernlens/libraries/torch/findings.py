@@ -33,8 +33,10 @@ _COPIES = {
     Copy.PLAIN: Advice("Drop each .clone() that isn't needed, or work in place."),
 }
 _COMPILED = re.compile(r"\(compiled|CompiledFunction|Torch-Compiled|triton_|cpp_fused")
-# What .item(), .tolist() and .numpy() leave in a trace.
-_TO_PYTHON = ("aten::item", "aten::_local_scalar_dense", "aten::resolve_conj")
+# What .item(), .tolist() and .numpy() leave in a trace. Any product has a resolve_conj too.
+_TO_PYTHON = ("aten::item", "aten::_local_scalar_dense", "aten::resolve_neg")
+# The loop of a recurrent layer is PyTorch's own, and loading data has a finding of its own.
+_NOT_THE_USERS_LOOP = ("RNN", "GRU", "LSTM", LOADER)
 _SLOW_CONVOLUTION = re.compile(r"aten::(_?slow_conv|thnn_conv|_nnpack_spatial_conv)")
 
 
@@ -44,7 +46,7 @@ def python_overhead(costs: RunCosts) -> Finding | None:
         return None
     by_layer: dict[str | None, list[tuple[Origin, Kernel, Cost]]] = defaultdict(list)
     for origin, kernel, cost in costs.by_origin():
-        if _is_overhead(kernel, cost) and origin.layer_type != LOADER:
+        if _is_overhead(kernel, cost) and origin.layer_type not in _NOT_THE_USERS_LOOP:
             by_layer[origin.layer].append((origin, kernel, cost))
     totals = {layer: sum(cost.total for *_, cost in found) for layer, found in by_layer.items()}
     layer = max((name for name in totals if name is not None), key=totals.__getitem__, default=None)
@@ -76,7 +78,7 @@ def python_overhead(costs: RunCosts) -> Finding | None:
 
 
 def _is_overhead(kernel: Kernel, cost: Cost) -> bool:
-    tiny = kernel.op != OUTSIDE and 0 < fastest_ms(cost) < thresholds.TINY_OP_MS
+    tiny = kernel.op != OUTSIDE and fastest_ms(cost) > 0 and tensors.is_tiny(kernel, cost)
     return tiny or kernel.op == PYTHON
 
 
