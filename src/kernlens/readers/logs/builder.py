@@ -164,6 +164,9 @@ class ProfileBuilder:
             Cost(
                 n + 1, first + rest, Spread(1, first, first, first), Spread(n, rest, low, high, sq)
             )
+            if n
+            # A kernel with one call needs no floats of its own for the later ones: a sixth of it.
+            else Cost(1, first, Spread(1, first, first, first), Spread())
             for _, first, n, rest, low, high, sq in scanner.TOTALS.iter_unpack(totals)
         ]
         books: dict[Account, dict[Site, Cost]] = {}
