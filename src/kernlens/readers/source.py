@@ -160,13 +160,11 @@ class Source:
     def _decoded(self, chunks: Iterator[bytes]) -> Iterator[bytes]:
         start = _take(chunks, 4)
         # A file that was emptied while its writer had it open starts with a hole, which is no text.
-        encoding = json.detect_encoding(re.sub(rb"^\0{4,}", b"", start))
-        if encoding == "utf-8":
+        text = re.sub(rb"^\0{4,}", b"", start)
+        if (encoding := json.detect_encoding(text)) == "utf-8":
             yield from _chain(start, chunks)
         else:
-            yield from map(
-                str.encode, codecs.iterdecode(_chain(start, chunks), encoding, "replace")
-            )
+            yield from map(str.encode, codecs.iterdecode(_chain(text, chunks), encoding, "replace"))
 
     def _unwrapped(self, chunks: Iterator[bytes], depth: int = 2) -> Iterator[bytes]:
         start = _take(chunks, HEAD_BYTES)
