@@ -96,11 +96,10 @@ def targets(folder: Path, before: Path | None) -> None:
     many = log(folder / "many-1.log", 1_000_000, 200_000)
     small = log(folder / "small.log", 300, 40)
     commands = {"wc -l": f"wc -l {plain}", "1 GB": f"{KERNLENS} summary {plain}"}
-    race(
-        with_before(commands, before) | {"1 GB, no compiler": f"{PLAIN_PYTHON} summary {plain}"}, 5
-    )
+    race(with_before(commands, before) | {"1 GB, no compiler": f"{PLAIN_PYTHON} summary {plain}"})
     race(with_before({"200,000 kernels": f"{KERNLENS} summary {many}"}, before))
     race(with_before({"300 lines": f"{KERNLENS} summary {small}"}, before), rounds=15)
+    race(with_before({"--help": f"{KERNLENS} --help"}, before), rounds=15)
 
 
 def speed(folder: Path, before: Path | None) -> None:
