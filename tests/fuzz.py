@@ -184,8 +184,8 @@ def seeds(target: str) -> list[bytes]:
 
     if target == "recording":
         return [path.read_bytes() for path in sorted(FIXTURES.glob("recording-*/run.json"))]
-    if target in fuzz_seeds.WRITTEN:
-        return [text.encode() for text in fuzz_seeds.WRITTEN[target]]
+    if written := fuzz_seeds.WRITTEN.get(SANITIZED.get(target, target)):
+        return [text.encode() for text in written]
     if target == "nsys":
         return [fuzz_seeds.database(*seeds("nsys-tables"))]
     if target == "torch-probe":

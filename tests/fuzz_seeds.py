@@ -1,4 +1,4 @@
-"""Seeds for the fuzzer, in the formats of which there is no fixture."""
+"""Seeds for the fuzzer, in the formats of which there is no small fixture."""
 
 import contextlib
 import json
@@ -63,7 +63,36 @@ _BEST |= {"environment": {"A": "1"}, "code": "x = 1", "one_off_s": 2, "repaid_af
 _TRIALS = [{"id": "a", "ratio": 0.5, "interval": [0.4, 0.6], "verdict": "better", "max_error": 0}]
 _TRIALS += [{"id": "b", "status": "failed", "reason": "no"}]
 
+
+def _event(category: str, name: str, start: int, length: int, **args) -> dict:
+    place = {"pid": 0, "tid": 7} if "device" in args else {"pid": 9, "tid": 9}
+    return (
+        {"ph": "X", "cat": category, "name": name, "ts": start, "dur": length}
+        | place
+        | {"args": args}
+    )
+
+
+_OP = {"Input Dims": [[2, 3], [3, 4]], "Input type": ["float"] * 2, "Sequence number": 1}
+_DEVICE = {"device": 0, "stream": 7, "correlation": 5, "grid": [1, 1, 1], "block": [8, 1, 1]}
+_EVENTS = [
+    _event("user_annotation", "ProfilerStep#1", 0, 900),
+    _event("python_function", "nn.Module: Linear_0", 5, 200),
+    _event("python_function", "net.py(3): forward", 6, 190),
+    _event("cpu_op", "aten::mm", 10, 90, **_OP, **{"External id": 1}),
+    _event("cuda_runtime", "cudaLaunchKernel", 20, 5, correlation=5),
+    _event("cuda_runtime", "cudaStreamSynchronize", 110, 50, correlation=6),
+    _event("kernel", "void gemm<float>(float*)", 40, 99, **_DEVICE),
+    _event("kernel", "ncclDevKernel_AllReduce", 120, 99, **_DEVICE | {"stream": 8}),
+    _event("gpu_memcpy", "Memcpy HtoD (Pageable -> Device)", 300, 9, **_DEVICE),
+    _event("cpu_op", "autograd::engine::evaluate_function: MmBackward0", 400, 90, **_OP),
+    _event("cpu_op", "aten::add", 600, 0) | {"ph": "B"},
+    _event("cpu_op", "aten::add", 650, 0) | {"ph": "E"},
+]
+_TRACE = {"schemaVersion": 1, "deviceProperties": [{"id": 0, "name": "L4"}], "traceEvents": _EVENTS}
+
 WRITTEN = {
+    "torch-trace": [json.dumps(_TRACE), json.dumps(_TRACE, indent=1)],
     "nsys-tables": [json.dumps(NSYS_TABLES)],
     "rocprof": [
         "Index,KernelName,gpu-id,queue-id,grd,wgr,DispatchNs,BeginNs,EndNs\n"

@@ -225,3 +225,11 @@ def test_the_attributes_of_openvino_2025():
 
     assert (profile.calls, profile.losses.count, profile.warnings) == (len(lines), 0, [])
     assert profile.total_ms == pytest.approx(sum(float(x.rpartition(",")[2]) for x in lines))
+
+
+def test_the_index_column_of_a_table_is_not_taken_for_line_numbers(load_text):
+    rows = "".join(f"{n}\tscale\t2\t{1000 * n + 1}\t{1000 * n + 501}\n" for n in range(8))
+
+    profile = load_text(f"Index\tKernelName\tgpu-id\tBeginNs\tEndNs\n{rows}")
+
+    assert (profile.calls, profile.total_ms) == (8, pytest.approx(0.004))

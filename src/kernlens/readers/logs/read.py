@@ -8,7 +8,7 @@ from kernlens.model.profile import Profile
 from kernlens.readers.logs.reader import Lines, LogReader, Scanned
 from kernlens.readers.request import Request
 from kernlens.readers.source import Source, split_lines
-from kernlens.registry import FORMAT_NAMES, LOG_FORMATS, module
+from kernlens.registry import FORMATS, LOG_FORMATS, module
 
 # A shorter input is likely a paste. Reading all of it line by line shows where it was wrapped.
 SCANNED_FROM_BYTES = 1 << 16
@@ -157,9 +157,10 @@ def _why_nothing(source: Source, request: Request, log: _Log) -> KernlensError:
 
 def _what_it_is(source: Source, request: Request, log: _Log) -> str:
     advice = "Run the program with ONEDNN_VERBOSE=1, or use `kernlens record`."
+    any_program = "To record a program, run `kernlens profile -- COMMAND`."
     cut = "".join(f" ({str(c._replace(place=None)).rstrip('.')})" for c in source.caveats)
     if not source.head.strip():
-        return f"it is empty{cut}. {advice}"
+        return f"it is empty{cut}. {any_program} For oneDNN's log, set ONEDNN_VERBOSE=1."
     if source.head.startswith(b"PK\x03\x04"):
         return "it is a zip archive. Unpack it, and name the log inside."
     text = "".join(source.head.decode(errors="replace").replace("\ufffd", "\1").split())
@@ -172,7 +173,8 @@ def _what_it_is(source: Source, request: Request, log: _Log) -> str:
         return f"{lines} a record of the format {request.format}{cut}. Try without --from."
     if request.format or b"_verbose," in source.head:
         return f"{lines} a oneDNN execution{cut}. {advice}"
-    others = ", ".join(name for name in FORMAT_NAMES if name != "onednn")
+    others = ", ".join(row.name for row in FORMATS if row.hints and row.name != "onednn")
     return (
-        f"{lines} a oneDNN execution, and it is in no other known format ({others}){cut}. {advice}"
+        f"{lines} a oneDNN execution, and it is in no other known format ({others}){cut}. "
+        f"{any_program}"
     )

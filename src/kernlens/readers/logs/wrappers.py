@@ -17,10 +17,11 @@ _TEXT_LINE = re.compile(rb"\s*(%s),?\s*" % _STRING)
 _VALUE = re.compile(
     rb'"(?:text|text/plain|source)"\s*:\s*(?:\[((?:\s*%s,?)*+)|(%s))|%s?' % ((_STRING,) * 3)
 )
-# `12:`, `run.log:12:`, `run.log:` and, around a match, `13-`. `cat -n` prints a tab.
+# `12:`, `run.log:12:`, `run.log:` and, around a match, `13-`. `cat -n` pads to six columns
+# before its tab, unlike the index column of a table.
 _GREP = re.compile(
     rb"^(?:(?P<file>[^\s:]{1,200}\.\w{1,8})(?:[:-](?P<number>\d{1,12})[:-]|(?<=\.log|\.txt|\.out):)"
-    rb"|(?P<bare>\d{1,12})[:-]| {0,5}(?P<padded>\d{1,12})\t|--\r?$)",
+    rb"|(?P<bare>\d{1,12})[:-]|(?=[ \d]{6}) {0,5}(?P<padded>\d{1,12})\t|--\r?$)",
     re.MULTILINE,
 )
 _SAMPLED_LINES = 200

@@ -28,7 +28,7 @@ def modernize(primitive: Primitive) -> Modernized:
 
     In the result, `attributes` is set and has no output scale; each tensor has a type, and
     `chosen` tells whether to ask for `any`; tensors, algorithms and flags have their 3.x names.
-    A line of 3.4 or later comes back as it is. Values of scales and zero points stay unknown.
+    A primitive of 3.4 or later comes back as it is. Scales and zero points have no values.
     """
     if not primitive.tensors:
         raise Incomplete("the line does not show its tensors")
@@ -38,7 +38,7 @@ def modernize(primitive: Primitive) -> Modernized:
     if primitive.op == FUSED_RELU and primitive.attributes is None:
         notes.append("a ReLU of slope 0 and no other attribute (the line does not show them)")
         primitive = primitive._replace(attributes=Attributes(post_ops=(PostOp("eltwise_relu"),)))
-    if primitive.tensors[0].chosen is None:
+    if primitive.tensors[0].chosen is None or primitive.kind == "gemm_api":
         primitive = primitive._replace(op=primitive.kind)
         if step := STEPS.get(primitive.kind):
             primitive = step(primitive, notes)
