@@ -88,8 +88,8 @@ def test_every_node_runs_with_its_recorded_shapes(recording, run_kernlens):
     results = {row["op"]: row["results"][0] for row in run.json["rows"]}
     assert (run.exit_code, run.json["coverage"]) == (0, pytest.approx(1)), run.stderr
     assert results.keys() >= {"DynamicQuantizeMatMul", "Slice", "Reshape", "Softmax", "Gather"}
-    assert all(results[op]["accuracy"]["passed"] for op in ("MatMul", "LayerNormalization"))
-    assert results["DynamicQuantizeMatMul"]["message"].startswith("not checked")
+    for op in ("MatMul", "LayerNormalization", "DynamicQuantizeMatMul"):
+        assert results[op]["accuracy"]["passed"]
 
 
 @pytest.mark.parametrize("op", ["DynamicQuantizeMatMul", "Conv"])

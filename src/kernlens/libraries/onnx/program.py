@@ -92,15 +92,22 @@ class NodeProgram(Program):
     def _expected(self, constants: dict[str, NDArray[Any]]) -> dict[str, Any]:
         from onnx.reference import ReferenceEvaluator
 
+        from kernlens.libraries.onnx import fused
+
         node, random = self.found.node, np.random.RandomState(0)
-        if node.domain or node.op_type.startswith(_NOT_REPEATABLE):
-            raise Unsupported("it is the runtime's own op, or has no one right result")
+        if node.op_type.startswith(_NOT_REPEATABLE):
+            raise Unsupported("it has no one right result")
         given = {feed.name: feed.values(random) for feed in self.feeds}
-        model = self.model({name: _wide(values) for name, values in constants.items()})
+        fed, stored = ({n: _wide(v) for n, v in part.items()} for part in (given, constants))
         try:
-            results = ReferenceEvaluator(model).run(None, {n: _wide(v) for n, v in given.items()})
+            if node.domain:
+                results: Any = fused.outputs_of(node, fed | stored)
+            else:
+                results = ReferenceEvaluator(self.model(stored)).run(None, fed)
+        except Unsupported:
+            raise
         except Exception as error:  # it raises whatever NumPy does
-            raise Unsupported(f"ONNX's reference cannot run it ({type(error).__name__})") from error
+            raise Unsupported(f"the reference cannot run it ({type(error).__name__})") from error
         saved = {f"input{number}": values for number, values in enumerate(given.values())}
         used = [*given.values(), *constants.values()]
         for number, (result, output) in enumerate(zip(results, self.outputs, strict=False)):
