@@ -13,6 +13,7 @@ CLOSE = 1.3
 _SHORT_MS = 0.05
 """Below this, the profiler's cost for each op, and that of a call from Python, are a large part."""
 _TIMED_COLD = 20
+_STARVED = 1 - 1 / CLOSE
 
 
 def cold_under_ms(calls: Sequence[Call]) -> dict[int, float]:
@@ -30,7 +31,7 @@ def explain(row: Row, logged: Run, loaded: Loaded) -> str | None:
     if 1 / CLOSE <= factor <= CLOSE:
         return None
     gap = f"{ratio(factor)} slower" if factor > 1 else f"{ratio(1 / factor)} faster"
-    reasons = [*_measured(row.logged_ms, result), *_conditions(logged, loaded)]
+    reasons = [*_measured(row.logged_ms, result, logged), *_conditions(logged, loaded)]
     if not reasons:
         unknown = [
             "the inputs are random",
@@ -43,13 +44,20 @@ def explain(row: Row, logged: Run, loaded: Loaded) -> str | None:
     return f"{gap} than in the model: {'; '.join(reasons)}"
 
 
-def _measured(logged_ms: float, result: Result) -> Iterator[str]:
-    warm = result.time_ms or 0
-    if result.disturbed:  # then a cold call tells nothing either
+def _measured(logged_ms: float, result: Result, logged: Run) -> Iterator[str]:
+    """Waiting for a core only ever lengthens a time, so it explains one direction."""
+    warm, queued = result.time_ms or 0, logged.conditions.run_queue_share or 0
+    if warm > logged_ms and result.disturbed:
         yield "the machine was busy, and its threads waited for a core"
         return
+    if warm < logged_ms and queued >= _STARVED:
+        yield f"the model waited for a core for {queued:.0%} of its time"
+    if warm < logged_ms and logged.steps and logged.steps.cold:
+        yield "the model ran only one step, which was cold"
     if min(logged_ms, warm) < _SHORT_MS and abs(logged_ms - warm) < _SHORT_MS:
         yield "it is so short that the cost of calling and of tracing it decides"
+    if result.disturbed:  # then a cold call tells nothing
+        return
     if result.cold_ms and result.cold_ms * CLOSE >= logged_ms:
         yield f"its caches are warm (with cold ones it takes {amount(result.cold_ms)} ms)"
     elif result.cold_ms and result.cold_ms > warm * CLOSE:
