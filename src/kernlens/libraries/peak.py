@@ -9,10 +9,12 @@ import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
+from typing import TypeVar
 
 from kernlens import machine, process
 from kernlens.machine import Peak
 
+_Key = TypeVar("_Key")
 _SIDE = 512
 _WORKING_SETS = (32 << 10, 512 << 10, 8 << 20, 32 << 20, 384 << 20)
 _TRIAL_S = 0.06
@@ -21,14 +23,29 @@ _ONE_THREAD = dict.fromkeys(("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "OMP_NUM
 
 def measured() -> Peak | None:
     """Return the cached peak, or measure it in about a second; None if that fails."""
-    if found := machine.peak():
-        return found
+    return machine.peak() or measure()
+
+
+def measure() -> Peak | None:
+    """Other work on the machine can only lower a rate, so the best so far is kept."""
     command = process.Command((sys.executable, "-P", "-m", __name__), _ONE_THREAD | _widest_code())
     outcome, printed, _ = process.capture(command, timeout=120)
     if not outcome.ok:
         return None
-    machine.keep_peak(found := Peak(*json.loads(printed)))
+    found = Peak(*json.loads(printed))
+    if known := machine.peak():
+        found = Peak(
+            _best_of(known.gflop_per_s, found.gflop_per_s),
+            sorted(_best_of(dict(known.gb_per_s), dict(found.gb_per_s)).items()),
+            max(known.memory_gb_per_s, found.memory_gb_per_s),
+            max(known.cores, found.cores),
+        )
+    machine.keep_peak(found)
     return found
+
+
+def _best_of(old: dict[_Key, float], new: dict[_Key, float]) -> dict[_Key, float]:
+    return old | {key: max(rate, old.get(key, 0)) for key, rate in new.items()}
 
 
 def _widest_code() -> dict[str, str]:

@@ -10,7 +10,7 @@ from kernlens.libraries.onednn.install import libraries, releases
 from kernlens.libraries.onednn.plan import Plan, Unsupported, plan_of
 from kernlens.libraries.onednn.problem import primitive_of
 from kernlens.libraries.onednn.replay import child, variants
-from kernlens.libraries.onednn.replay.echo import compare_lines
+from kernlens.libraries.onednn.replay.echo import chosen_implementation, compare_lines
 from kernlens.libraries.onednn.repro import commands, folder
 from kernlens.libraries.onednn.verbose.line import parse_line
 from kernlens.libraries.reproducing.jobs import Advance, Attempt, Job, Loaded, Outcome
@@ -59,6 +59,9 @@ class OneDnn(Reproducer[Plan]):
             return None
         return [Difference(*found) for found in compare_lines(kernel, outcome.verbose)]
 
+    def chosen(self, kernel: Kernel, outcome: Outcome) -> str | None:
+        return chosen_implementation(kernel, outcome.verbose) if outcome.verbose else None
+
     def write(self, contents: Contents[Plan], target: Path) -> list[Instruction]:
         return folder.write(contents, target)
 
@@ -86,7 +89,7 @@ class OneDnn(Reproducer[Plan]):
     def raise_peak(self, setup: Setup) -> None:
         peak = machine.peak()
         limited = any(name.endswith("_MAX_CPU_ISA") for name in os.environ)
-        if peak is None or "int8" in peak.gflop_per_s or limited:
+        if peak is None or limited:
             return
         types = {"f32": ("f32", "f32"), "int8": ("u8", "s8"), "bf16": ("bf16", "bf16")}
         lines = (parse_line(_LARGE_PRODUCT.format(*pair)).primitive for pair in types.values())

@@ -229,7 +229,8 @@ def _python(name: str) -> Installation:
 
 def _outcome(number: int, result: Any, job: Job) -> Outcome:
     if isinstance(result, str):  # in a check, the op may still be timed
-        return Outcome(number, "ok" if job.check else "unsupported", result)
+        way_out = "; --engine cpu tries it on the CPU" if job.plans[number].on_gpu else ""
+        return Outcome(number, "ok" if job.check else "unsupported", result + way_out)
     if accuracy := result.pop("accuracy", None):
         return Outcome(number, accuracy=Accuracy(**accuracy))
     return replace(Outcome(number), **result)

@@ -117,6 +117,10 @@ class Reproducer(ABC, Generic[P]):
     def commands(self, kernel: Kernel, profile: Profile) -> list[ShellCommand]:
         """Return commands to copy, which carry the logged version, limits and threads."""
 
+    def chosen(self, kernel: Kernel, outcome: Outcome) -> str | None:
+        """Return the implementation that ran, if the input left that open."""
+        return None
+
     def variants(self, kernel: Kernel, plan: P, loaded: Loaded) -> dict[str, P]:
         """Return the same work in other layouts and types, by name."""
         return {}

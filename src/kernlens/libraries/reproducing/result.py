@@ -61,6 +61,8 @@ class Result:
     gap: str | None = None
     """Why its time is not that in the model."""
     variants: list[Variant] = field(default_factory=list)
+    chosen: str | None = None
+    """The implementation that ran, where the input named none."""
 
     @property
     def is_wrong(self) -> bool:

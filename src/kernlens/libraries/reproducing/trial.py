@@ -2,7 +2,7 @@
 
 import math
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -32,6 +32,7 @@ from kernlens.model.sites import Kernel
 
 _LAUNCHES = 10
 _TIMEOUT_S = 60
+_BEATEN = 1.05
 _PEAK_ERROR = 1.25
 """A kernel that beats the peak by more does less work than was counted, and gets no share."""
 _PATIENCE = 20
@@ -260,6 +261,7 @@ def _result(runner: _Runner, row: int, number: int) -> Result:
         violations=typical.violations,
         wrong_output=runner.wrong_outputs.get(number),
         accuracy=runner.accuracies.get(number),
+        chosen=runner.reproducer.chosen(runner.kernels[number], typical),
     )
 
 
@@ -276,14 +278,22 @@ def _rate(runner: _Runner, results: Sequence[tuple[int, Result]], options: Optio
             result.gflop_per_s = kernel.flops / result.time_ms / 1e6
         if result.time_ms and (kernel.flops or kernel.bytes_moved) and device(kernel) == "cpu":
             on_cpu.append((kernel, result))
-    if not on_cpu or not peak.measured():
+    if not on_cpu or not (known := peak.measured()):
         return
-    if any(kernel.flops for kernel, _ in on_cpu):
+    # A peak that a kernel beats was probably measured while the machine had other work.
+    shares = partial(_shares, on_cpu, runner.loaded.threads)
+    if beaten := any(s > _BEATEN and bound == "arithmetic" for _, s, bound in shares(known)):
+        peak.measure()
+    if beaten or ("int8" not in known.gflop_per_s and any(kernel.flops for kernel, _ in on_cpu)):
         runner.reproducer.raise_peak(runner.setup)
-    best = machine.peak()
-    for kernel, result in on_cpu:
-        work = kernel.flops, kernel.bytes_moved, kernel.dtype, runner.loaded.threads
-        if best and result.time_ms and (roofline := best.roofline(*work)):
-            share = roofline.ms / result.time_ms
-            if share <= _PEAK_ERROR:
-                result.share_of_peak, result.bound = min(share, 1.0), roofline.bound
+    for result, share, bound in shares(machine.peak() or known):
+        result.share_of_peak, result.bound = min(share, 1.0), bound
+
+
+def _shares(
+    timed: Sequence[tuple[Kernel, Result]], threads: int | None, best: machine.Peak
+) -> Iterator[tuple[Result, float, str]]:
+    for kernel, result in timed:
+        roofline = best.roofline(kernel.flops, kernel.bytes_moved, kernel.dtype, threads)
+        if roofline and result.time_ms and (share := roofline.ms / result.time_ms) <= _PEAK_ERROR:
+            yield result, share, roofline.bound

@@ -58,7 +58,7 @@ class Overload(NamedTuple):
 def overload_of(listing: bytes, name: str, given: Sequence[Argument]) -> Overload:
     if name not in (table := _parsed(listing)):
         if "::" not in name or "autograd::" in name:
-            raise Unsupported("it is no operator, but a frame around the ops that it calls")
+            raise Unsupported("it is no operator, but a frame around ops with rows of their own")
         raise Unsupported("this PyTorch has no such op: it may be an extension's, or compiled code")
     overloads = [Overload(x or "default", [Parameter(*p) for p in rest]) for x, rest in table[name]]
     if not given and all(overload.parameters for overload in overloads):

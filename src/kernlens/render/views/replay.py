@@ -55,6 +55,8 @@ def outcome_word(result: Result) -> Span:
 
 def measures(result: Result) -> Iterator[Span]:
     """Yield what was measured besides its time."""
+    if result.chosen:
+        yield Span(f"the library chose {result.chosen}")
     if result.accuracy and result.accuracy.passed:
         yield Span(f"accurate; the worst: {result.accuracy}", "good")
     if result.gap:

@@ -2,13 +2,19 @@ import csv
 import json
 import os
 import re
+from types import SimpleNamespace
 
 import pytest
 from replaying import AS_LOGGED, COPY, KINDS, RELU, START, executions, results
 
+from kernlens import machine
 from kernlens.libraries.onednn.problem import PrimitiveProblem
 from kernlens.libraries.onednn.replay.echo import compare_lines
 from kernlens.libraries.onednn.verbose.line import parse_line
+from kernlens.libraries.reproducing import trial
+from kernlens.libraries.reproducing.result import Result
+from kernlens.libraries.reproducing.setups import Options
+from kernlens.libraries.torch.reproducer import REPRODUCER as TORCH
 from kernlens.model.sites import Kernel
 
 
@@ -280,3 +286,22 @@ def test_the_peak_is_measured_once_and_gives_each_kernel_its_share(replay, prefi
     assert result["gflop_per_s"] == pytest.approx(2 * 64 * 256 * 256 / result["time_ms"] / 1e6)
     assert result["share_of_peak"] == pytest.approx(result["gflop_per_s"] / peak["f32"])
     assert peak["int8"] > 0
+
+
+def test_a_peak_that_a_kernel_beats_is_measured_again(monkeypatch, tmp_path):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    machine.keep_peak(machine.Peak({"f32": 0.001, "int8": 7.0}, [(1 << 15, 1e6)], 1e6, 1))
+    kernel = SimpleNamespace(flops=1100, bytes_moved=None, dtype="f32", device=None)
+    loaded = SimpleNamespace(runtime=None, threads=1)
+    runner = SimpleNamespace(kernels=[kernel], loaded=loaded, reproducer=TORCH, setup=None)
+
+    trial._rate(runner, [(0, result := Result("ok", time_ms=1))], Options())
+
+    assert result.share_of_peak < 0.1
+    assert machine.peak().gflop_per_s["int8"] == 7
+
+
+def test_a_benchdnn_command_shows_the_implementation_that_ran(prefix, run_kernlens):
+    run = run_kernlens("replay", "benchdnn --eltwise --alg=relu 7x33", "--lib", prefix, *AS_LOGGED)
+
+    assert "the library chose jit:avx2" in run.stdout

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 
 from kernlens.libraries.onednn.benchdnn.reading.drivers import UNKNOWN_IMPLEMENTATION
 from kernlens.libraries.onednn.problem import primitive_of
@@ -17,6 +18,15 @@ _DIALECTS = tuple(
     re.compile(r"(?:[^,]*,){4}" + descriptor).match
     for descriptor in (r"[a-z_]+:[a-z]+[0-9]", r"[a-z_]+[0-9]\w*(?::[^:, ]*){4}:f[0-9]")
 )
+
+
+def chosen_implementation(logged: Kernel, replayed: str) -> str | None:
+    """A benchdnn command names none, so only the library's line tells."""
+    if logged.impl == UNKNOWN_IMPLEMENTATION:
+        with suppress(MalformedLine):
+            if primitive := parse_line(replayed).primitive:
+                return primitive.impl
+    return None
 
 
 def compare_lines(logged: Kernel, replayed: str) -> list[Difference]:
