@@ -7,6 +7,7 @@ FRAME = re.compile(r"\s*(?:[0-9a-f]{1,16} {2,}(?=[0-9a-f]{1,16} ))?([0-9a-f]{1,1
 _SOURCE_LINE = re.compile(r"\s*+(?:(.*):(\d{1,9})|\S.*(?:\[[0-9a-f]+\]|\+\d+|:\?))")
 _NOTE = re.compile(r"(?: \(discriminator \d+\))?( \(inlined\))?$")
 _OFFSET = re.compile(r"\+0x[0-9a-f]+$")
+_CUT_LIBRARY = re.compile(r" \([/[].*")
 LONGEST_LINE = 1 << 14
 # What `-F` adds after the frame: the instruction, registers, a branch stack.
 _MORE_FIELDS = re.compile(
@@ -66,7 +67,7 @@ def _frame(line: str) -> RawFrame | None:
     if not text.endswith(")") and (shorter := _AFTER_LIBRARY.fullmatch(text)):
         text = shorter[1]
     symbol, library = _split_library(text)
-    symbol = _OFFSET.sub("", symbol)
+    symbol = _OFFSET.sub("", symbol if library else _CUT_LIBRARY.sub("", symbol))
     if library == "inlined":
         return RawFrame(found[1], symbol, None, inlined=True)
     return RawFrame(found[1], symbol, library and _OFFSET.sub("", library))
