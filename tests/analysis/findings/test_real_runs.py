@@ -7,6 +7,7 @@ import pytest
 import kernlens
 from kernlens import machine
 from kernlens.analysis.findings import find
+from kernlens.render.views.findings import sections
 
 PAIRS = [
     ("reference-fallback", "mixed-layouts.log", "convolution.log"),
@@ -126,6 +127,16 @@ def test_a_median_step_that_kept_its_core_is_not_called_too_long(fixtures):
     run.conditions.step_cpu_ms = run.steps.median_ms
 
     assert "longer than its median step" in find(profile)[0].cause
+
+
+@pytest.mark.parametrize(("second", "listed"), [("heavy.log", 1), ("tiny-many-threads.log", 2)])
+def test_a_cause_that_two_libraries_show_is_printed_once(fixtures, second, listed):
+    profile = kernlens.load(fixtures / "findings" / "heavy.log")
+    profile.companions.append(kernlens.load(fixtures / "findings" / second))
+
+    _heading, *entries = sections(kernlens.summarize(profile).profiles)
+
+    assert len(entries) == listed
 
 
 def test_mkl_on_a_processor_that_it_knows(fixtures, tmp_path):

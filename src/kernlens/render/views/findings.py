@@ -14,7 +14,9 @@ def sections(parts: Sequence[ProfileSummary]) -> Iterator[Block]:
     for part in parts:
         if not (part.companion and inputs):
             inputs.append((part.profile.label, []))
-        inputs[-1][1].extend(part.findings)
+        # A library can show again what the op that called it has shown.
+        told = {(finding.id, finding.cause) for finding in inputs[-1][1]}
+        inputs[-1][1].extend(f for f in part.findings if (f.id, f.cause) not in told)
     for label, findings in inputs:
         if findings:
             yield Heading(f"Findings in {label}" if len(inputs) > 1 else "Findings")
