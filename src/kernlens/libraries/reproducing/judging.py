@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
 from kernlens.analysis.compare.comparison import CompareOptions
-from kernlens.analysis.compare.verdicts import covering, passed
+from kernlens.analysis.compare.verdicts import passed
 from kernlens.analysis.significance import Verdict, judge
 from kernlens.libraries.reproducing.jobs import Loaded
 from kernlens.libraries.reproducing.result import Change, Result, Row
@@ -31,7 +31,7 @@ def judge_rows(rows: Sequence[Row], order: Sequence[int], risk: float) -> list[C
     judgements = judge([samples for _, samples in replicated], risk)
     for (change, _), judgement in zip(replicated, judgements, strict=True):
         change.verdict = judgement.verdict
-        change.interval = covering(judgement, change.ratio).interval
+        change.interval = judgement.covering(change.ratio).interval
     return changes
 
 

@@ -2,6 +2,7 @@
 
 import functools
 import re
+import sys
 from operator import attrgetter
 from typing import Any, NamedTuple
 
@@ -115,7 +116,8 @@ class ResizedKernel(Kernel):
     @classmethod
     def of(cls, pattern: Pattern, problem: str, stamp: str, time: str) -> "ResizedKernel":
         self = object.__new__(cls)
-        self.key = pattern.key_head + problem  # type: ignore[misc]
+        # Two logs that are compared have most keys in common.
+        self.key = sys.intern(pattern.key_head + problem)  # type: ignore[misc]
         self._pattern, self._stamp, self._time, self._kept = pattern, stamp, time, None
         return self
 
