@@ -26,7 +26,7 @@ TOLERANCE = 0.01
 # The figures are rounded to this many ms.
 ROUNDING = 1e-4
 OF_A_DEVICE = ("kernels", "kernel_ms", "span_ms", "busy_ms", "exposed_communication_ms")
-# What it has of our summary: the split of time, the kernels, overlap, and idle time by cause.
+# What it has of our summary, but for stragglers. Its critical path and counters are left out.
 HTA = """
 import logging, sys, warnings
 logging.disable(logging.WARNING)
@@ -37,6 +37,7 @@ job.get_temporal_breakdown(visualize=False)
 job.get_gpu_kernel_breakdown(visualize=False)
 job.get_comm_comp_overlap(visualize=False)
 job.get_idle_time_breakdown(ranks=list(job.t.traces), visualize=False)
+job.get_cuda_kernel_launch_stats(ranks=list(job.t.traces), visualize=False)
 """
 
 

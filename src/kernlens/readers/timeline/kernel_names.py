@@ -1,6 +1,7 @@
 """What the name of a device's kernel, copy or call says about it."""
 
 import re
+from functools import lru_cache
 from typing import Any
 
 from kernlens.model.sites import Kernel, Role
@@ -73,6 +74,7 @@ def call_label(name: str) -> Label:
     return Label(name, Kernel(name, name, device="cpu", role=role), traits)
 
 
+@lru_cache(maxsize=1 << 12)  # one name comes with many grids
 def short_name(name: str) -> str:
     text = re.sub(r"( \(\.kd\)| \[clone \.kd\]|\.kd)$", "", name)
     if text.startswith("_Z"):

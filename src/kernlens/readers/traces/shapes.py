@@ -10,7 +10,7 @@ def shape_text(dims: Any) -> str:
     """Spell a tensor's dimensions as 2x3x4, and a list of tensors as [2x3, 2x3]."""
     if not isinstance(dims, list):
         return ""
-    if not any(isinstance(dim, list) for dim in dims):
+    if list not in map(type, dims):
         return "x".join(map(str, dims))
     shown = [shape_text(tensor) or "scalar" for tensor in dims[:_LISTED_TENSORS]]
     if rest := len(dims) - len(shown):
@@ -35,5 +35,5 @@ def is_shape(dims: Any, least_rank: int = 0) -> bool:
 
 def whole_numbers(listed: Any) -> tuple[int, ...] | None:
     """Return dimensions or strides as a tuple, or None if they are anything else."""
-    valid = isinstance(listed, list) and all(isinstance(number, int) for number in listed)
+    valid = isinstance(listed, list) and {int}.issuperset(map(type, listed))
     return tuple(listed) if valid else None

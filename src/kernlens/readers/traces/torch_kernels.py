@@ -1,6 +1,7 @@
 """A PyTorch op as a Kernel, from what the profiler records about it."""
 
 import re
+from functools import lru_cache
 from itertools import zip_longest
 from math import prod
 from typing import Any
@@ -82,6 +83,7 @@ def scalars_matter(name: str) -> bool:
     return "conv" in name or "pool" in name
 
 
+@lru_cache(maxsize=1 << 12)
 def role_of(name: str) -> Role:
     """Return the role of an op, or of a call into a GPU's runtime."""
     return next((role for role, names in _ROLES.items() if names.fullmatch(name)), Role.COMPUTE)
@@ -99,8 +101,9 @@ def _has_sparse_factor(name: str, strides: list[Any]) -> bool:
 
 
 def _argument(kind: Any, dims: Any, strides: Any, value: Any) -> Argument:
-    kind, value = (None if given in (None, "") else str(given) for given in (kind, value))
-    if isinstance(dims, list) and any(isinstance(dim, list) for dim in dims):
+    kind = None if kind in (None, "") else str(kind)
+    value = None if value in (None, "") else str(value)
+    if isinstance(dims, list) and list in map(type, dims):
         # The profiler gives no element type for the tensors of a list.
         each = zip_longest(dims, strides[: len(dims)] if isinstance(strides, list) else [])
         items = tuple(Argument(None, whole_numbers(d), whole_numbers(s) or None) for d, s in each)
@@ -133,6 +136,8 @@ def _layout(dims: list[int], strides: Any) -> str:
 
 def _flops(name: str, dims: list[Any], values: list[Any]) -> float | None:
     """Count only for the ops that do the arithmetic themselves, not for those that call them."""
+    if name not in _PRODUCTS and "conv" not in name:
+        return None
     first = _PRODUCTS.get(name, 0)
     if len(dims) < first + 2 or not all(is_shape(d, 2) for d in dims[first : first + 2]):
         return None

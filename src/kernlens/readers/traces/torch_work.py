@@ -30,13 +30,14 @@ _ATTENTION = {
     "aten::_scaled_dot_product_cudnn_attention_backward": (1, 2, 14),
     "flash_attn::_flash_attn_forward": (0, 1, 5),
 }
+_COUNTED = {*_CONVOLUTIONS, *_ATTENTION, "aten::_scaled_mm", "aten::_int_mm"}
 
 
 def device_work(kernel: Kernel) -> tuple[float, float | None] | None:
     """Return the FLOPs of one call, and the bytes of its operands and result, once each."""
     if kernel.flops:
         return kernel.flops, kernel.bytes_moved
-    if not isinstance(op := kernel.problem, FrameworkOp):
+    if not isinstance(op := kernel.problem, FrameworkOp) or op.name not in _COUNTED:
         return None
     dims = [list(given.dims or ()) for given in op.inputs] + [[]] * 4
     values = [scalar(given.value) for given in op.inputs] + [None] * 15
@@ -46,7 +47,7 @@ def device_work(kernel: Kernel) -> tuple[float, float | None] | None:
     elif op.name in _ATTENTION:
         first, tokens, causal = _ATTENTION[op.name]
         counts = _attention(dims[first : first + 3], tokens, values[causal], backward=first > 0)
-    elif op.name in ("aten::_scaled_mm", "aten::_int_mm") and all(is_shape(d, 2) for d in dims[:2]):
+    elif all(is_shape(d, 2) for d in dims[:2]):
         return 2.0 * prod(dims[0]) * dims[1][-1], None  # the result's type is not recorded
     if counts is None:
         return None
