@@ -45,7 +45,8 @@ def _closer(part: ProfileSummary, flags: Sequence[str]) -> Iterator[Words]:
         yield ["tune", "--", *shlex.split(run.command)]
     if profile.path is None:
         return
-    if profile.metric.basis is Basis.SIMULATED or has_origins(profile, "line"):
+    counts_lines = profile.metric.basis is Basis.SIMULATED and profile.format != "cg-annotate"
+    if counts_lines or has_origins(profile, "line"):
         yield ["annotate", profile.path, *flags]
     elif profile.metric.basis is Basis.TIMED and part.options.by == DEFAULT_GROUPING:
         yield ["summary", profile.path, *flags, "--by", "kernel", "--top", "10"]

@@ -112,7 +112,8 @@ def _usable(given: Sequence[Profile], options: AnnotateOptions) -> list[Profile]
     if not any(run.lines for profile in profiles for run in profile.runs):
         raise KernlensError(
             f"There are no source lines in {labels}. Build the program with -g, and use "
-            "`kernlens record` with cachegrind, callgrind or perf."
+            "`kernlens record` with cachegrind, callgrind or perf. If this is a printed report, "
+            "give the raw file that it was printed from."
         )
     return sorted(profiles, key=lambda profile: profile.metric.basis is Basis.SAMPLED)
 

@@ -1,8 +1,10 @@
 """The words for a kernel and for a profile, the same in every table."""
 
 from collections.abc import Iterator
+from statistics import median
 from typing import Any
 
+from kernlens.analysis.findings.thresholds import STARVED_SHARE
 from kernlens.analysis.summary import mean_of, steps_of
 from kernlens.model.costs import CREATE_TIME
 from kernlens.model.profile import Profile
@@ -51,10 +53,17 @@ def timed_profile(profile: Profile, *, companion: bool = False) -> Paragraph:
         total += f" (mean of {len(profile.runs)} launches)"
     title = Span(f"{profile.label} ({profile.format}): {total}", "bold")
     about = (Span(line, "dim") for line in _about(profile))
-    return Paragraph([title, *(_steps(steps) if steps and not companion else ()), *about])
+    return Paragraph([title, *(_steps(profile, steps) if steps and not companion else ()), *about])
 
 
-def _steps(steps: dict[str, Any]) -> Iterator[str | Span]:
+def _steps(profile: Profile, steps: dict[str, Any]) -> Iterator[str | Span]:
+    waited = median(run.conditions.run_queue_share or 0 for run in profile.runs)
+    took_turns = any(run.steps and run.steps.pair for run in profile.runs)  # which deducts it
+    if waited >= STARVED_SHARE and not took_turns:
+        yield Span(
+            f"It waited for a core {min(waited, 1):.0%} of the time, so these times are too long.",
+            "warn",
+        )
     if steps["cold"]:
         yield Span(
             "This is one cold step, with its start-up costs. Call the model in a loop to see "
