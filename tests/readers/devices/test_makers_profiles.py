@@ -158,7 +158,7 @@ def test_rocprof_rows_that_are_damaged_are_counted_and_rounded_times_are_refused
 
 
 def test_rocprof_s_sums_are_read_but_never_added_to_their_trace(tmp_path):
-    (tmp_path / "7_kernel_stats.csv").write_text(SUMS)
+    (tmp_path / "7_kernel_stats.csv").write_text(f"{SUMS}Total,4,2000000,\n")
     (tmp_path / "7_kernel_trace.csv").write_text(table("v3"))
     (tmp_path / "7_hip_api_stats.csv").write_text(SUMS.replace("scale(float*, int)", "hipMalloc"))
 
@@ -197,8 +197,9 @@ def printed(heading, row):
             "Time(ms)  Avg.(ms)  Median(ms)  Time(%)  Layer", " {1:.2f}  {2:.4f}  0.1  9.0  {0}"
         ),
         printed("Layer  Time (ms)  Avg. Time (ms)  Time %", "   {0}  {1:.2f}  {2:.4f}  9.0"),
+        printed("Layer (ms) (ms) %", "{0} {1:.2f} {2:.4f} 9.0").replace("g Copy", "g\xa0Copy"),
     ],
-    ids=["json", "titled", "name last", "name first"],
+    ids=["json", "titled", "name last", "name first", "no-break space"],
 )
 def test_trtexec_gives_one_mean_iteration(load_text, text):
     profile = load_text(text)

@@ -118,7 +118,7 @@ class _Table:
             cells = self._cells(text)
             if sum(map(bool, cells)) < 2 and not text.lstrip().startswith(('"', *"0123456789")):
                 continue  # an empty line, a code fence or a remark
-            if cells == self._headings:
+            if cells == self._headings or cells[0].lower() == "total":  # a spreadsheet's sum
                 continue
             if len(cells) < len(self._headings) or any(cells[len(self._headings) :]):
                 self._losses.add(self.name, line, "not as many cells as headings")

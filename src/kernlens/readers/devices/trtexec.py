@@ -82,7 +82,7 @@ class _Layers:
         """Versions differ in having a median, and in whether the name comes first or last."""
         figures, name_last = 0, False
         for line, whole in self._source.lines():
-            text = _PREFIX.sub("", whole).strip()
+            text = " ".join(_PREFIX.sub("", whole).split())
             if title := _TITLE.search(text):
                 self.profiles += 1
                 self.iterations = max(int(title[1]), 1) if self.profiles == 1 else self.iterations
