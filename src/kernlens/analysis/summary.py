@@ -31,6 +31,7 @@ _HOW_TO_GET = {
     "line": "Record a PyTorch script with `kernlens profile`, or see `kernlens annotate`",
     "host_op": "It takes a GPU trace, or the library calls that `kernlens profile` records",
 }
+_NAMED_WAIT = 0.05
 
 
 @dataclass(frozen=True)
@@ -140,6 +141,10 @@ class ProfileSummary:
         if threshold:
             kept = [row for row in kept if 100 * abs(self.share(row)) >= threshold]
         rest = self.all_rows[len(kept) :]
+        # Waits are ranked last, and a long one would pass for work in the sum of the rest.
+        waits = [row for row in rest if row.only_waits and self.share(row) >= _NAMED_WAIT]
+        if waits:
+            kept, rest = kept + waits, [row for row in rest if row not in waits]
         return [*kept, SummaryRow.sum_of(rest)] if rest else kept
 
     def to_dict(self) -> dict[str, Any]:

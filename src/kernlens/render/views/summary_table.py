@@ -49,7 +49,7 @@ def _figures(
 ) -> dict[Column, Callable[[ProfileSummary, SummaryRow], Cell]]:
     """Return the columns of numbers, each with what makes its cells."""
     every = [pair for group in groups for pair in group]
-    longest = max(map(_weight, groups), default=0)
+    longest = max((_weight(group) for group in groups if not group[0][1].only_waits), default=0)
     figures: dict[Column, Callable[[ProfileSummary, SummaryRow], Cell]] = {
         Column("calls", "number"): lambda _, row: count(row.count) if row.count else "",
         Column(_unit(first), "number"): lambda part, row: amount(row.totals[part.metric]),
@@ -64,7 +64,7 @@ def _figures(
         figures[Column("rate", "number")] = _rate
     else:
         figures[Column("", "bar")] = lambda part, row: Bar(
-            row.totals[part.metric] / longest if longest else 0
+            row.totals[part.metric] / longest if longest and not row.only_waits else 0
         )
     if any(part.share_of_peak(row) for part, row in every):
         figures[Column("of peak", "number")] = _of_peak
@@ -133,7 +133,7 @@ def _label(row: SummaryRow, name: str) -> str:
     value = row.value(name)
     if name in ORIGIN_FIELDS and not value:
         return "(model)" if value == "" else "(none)"
-    if name == "op" and row.only_waits:
+    if name in ("op", "line") and row.only_waits:
         return f"{value} (waiting)"
     return describe.prop_kind(value) if name == "prop_kind" else _clipped(value or "")
 
