@@ -39,6 +39,8 @@ class SummaryRow:
     """The device's time in this row's kernels, or in those that its ops launched."""
     waiting: bool = True
     """It only waits for work that is counted elsewhere."""
+    parts: list[tuple[Site, float]] | None = None
+    """Of a row for one shape, such as the like nodes of a graph: each with its calls in all."""
 
     @classmethod
     def sum_of(cls, rows: Sequence[SummaryRow]) -> SummaryRow:
@@ -164,10 +166,13 @@ def group(
                 fields = dict(zip(names, values, strict=True))
                 row = rows[key] = SummaryRow(key, fields, 0, dict.fromkeys(costs, 0))
                 row.site = site if single else None
+                row.parts = [] if "shape" in names and not single else None
             row.totals[metric] += cost.total
             if not main:
                 continue
             row.count += cost.count
+            if row.parts is not None:
+                row.parts.append((site, cost.count))
             if row.waiting:
                 row.waiting = isinstance(site, Kernel) and site.role is Role.WAITING
     if len(profile.runs) > 1:

@@ -110,14 +110,18 @@ class ProfileSummary:
         """For arithmetic that was recorded on this machine: the roofline's time over its own."""
         if speed := self._device_speed(row):
             return speed.share_of_peak
-        kernel, ms = row.site, row.totals[self.profile.metric]
-        if not (isinstance(kernel, Kernel) and kernel.flops and ms > 0 and self._peak):
+        if not ((ms := row.totals[self.profile.metric]) > 0 and self._peak):
             return None
-        if kernel.device not in (None, "cpu", "CPUExecutionProvider"):
-            return None
-        threads = self.profile.runs[0].threads
-        least = self._peak.roofline(kernel.flops, kernel.bytes_moved, kernel.dtype, threads)
-        return least and least.ms * row.count / ms
+        parts = [(site, self.profile.per_run(calls)) for site, calls in row.parts or ()]
+        threads, least_ms = self.profile.runs[0].threads, 0.0
+        for kernel, calls in parts or ((row.site, row.count),):
+            if not (isinstance(kernel, Kernel) and kernel.flops):
+                return None
+            least = self._peak.roofline(kernel.flops, kernel.bytes_moved, kernel.dtype, threads)
+            if least is None or kernel.device not in (None, "cpu", "CPUExecutionProvider"):
+                return None
+            least_ms += least.ms * calls
+        return least_ms / ms
 
     @cached_property
     def _peak(self) -> Peak | None:
