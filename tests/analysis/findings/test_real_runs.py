@@ -7,6 +7,7 @@ import pytest
 import kernlens
 from kernlens import machine
 from kernlens.analysis.findings import find
+from kernlens.analysis.summary import SummaryOptions, summarize
 from kernlens.render.views.findings import sections
 
 PAIRS = [
@@ -134,7 +135,7 @@ def test_a_cause_that_two_libraries_show_is_printed_once(fixtures, second, liste
     profile = kernlens.load(fixtures / "findings" / "heavy.log")
     profile.companions.append(kernlens.load(fixtures / "findings" / second))
 
-    _heading, *entries = sections(kernlens.summarize(profile).profiles)
+    _heading, *entries = sections(summarize([profile], SummaryOptions()).profiles)
 
     assert len(entries) == listed
 
