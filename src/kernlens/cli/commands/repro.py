@@ -69,6 +69,11 @@ def command(
         running.warn_of_several_processes(new)
     if old and case.change and case.change.difference <= 0:
         output.warn(f"No kernel here lost time from {old.label} to {new.label}. Are they swapped?")
+    if case.as_costly:
+        output.warn(
+            f"The input has no times, so this is the first of {case.as_costly + 1:,} kernels. "
+            "--kernel chooses another, and --sequence takes all."
+        )
     for other, reason in case.left_out.items():
         output.warn(f"The {other.op} {other.id} is left out of the program: {reason}.")
     with (

@@ -33,6 +33,8 @@ class Case:
     inner: "Case | None" = None
     """For a framework's op: the library kernel that it ran."""
     replay: Replay | None = None
+    as_costly: int = 0
+    """How many others were passed over only because the input has no times."""
 
     @property
     def replayed(self) -> Row | None:
@@ -105,9 +107,10 @@ def choose(old: Profile | None, new: Profile, selection: Selection, options: Opt
             f"Cannot write a program for the {first.op} {first.id}: {left_out[first]}. "
             "Choose another with --kernel or --op."
         )
-    if not options.sequence:
-        work = replace(work, kernels={chosen: work.kernels[chosen]})
     case = Case(Logged(work.profile, chosen), work, None, change, plans, None, left_out)
+    if not options.sequence:
+        case.work = replace(work, kernels={chosen: work.kernels[chosen]})
+        case.as_costly = 0 if work.total_ms else len(candidates) - len(left_out) - 1
     if before and change and (sites := [s for s in change.baseline_sites if isinstance(s, Kernel)]):
         case.old = Logged(before, chosen if chosen in sites else sites[0])
         with suppress(Unsupported):

@@ -105,6 +105,8 @@ def _ran_once(case: Case, result: Result, version: str) -> str:
         return f"Replay ran the new kernel {ran}. The ratio needs a second {flag} to confirm."
     if result.gap:
         return f"Replay ran it {ran}, which is {result.gap}."
+    if result.chosen:
+        return f"Replay ran it as {result.chosen} {ran}."
     what = "ran alone" if reproducer.runs_whole_ops else "printed the same line"
     return f"Confirmed by replay: it {what} {ran}."
 

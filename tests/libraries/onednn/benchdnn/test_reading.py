@@ -113,3 +113,10 @@ WORDS = "--conv --matmul --pool --rnn --sum --lnorm --dt=u8:s8 --stag=x --tag=aB
 def test_any_words_give_valid_lines_or_a_reason(words):
     with contextlib.suppress(KernlensError):
         assert all(parse_line(line).primitive for line in read(" ".join(words)).lines)
+
+
+def test_repro_says_which_of_several_untimed_problems_it_took(run_kernlens, tmp_path):
+    run = run_kernlens("repro", "benchdnn --matmul 2x3:3x4 5x6:6x7", "-o", tmp_path)
+
+    assert run.exit_code == 0 and "2x3:3x4" in run.stdout
+    assert "the first of 2 kernels" in run.stderr
