@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kernlens.analysis.significance import SMALLEST_BY_TURNS, judge
+from kernlens.analysis.significance import FINAL_BY_TURNS, SMALLEST_BY_TURNS, judge
 from kernlens.experiments import outputs, stopping
 from kernlens.experiments.turns.timings import Timing, pair
 
@@ -70,7 +70,7 @@ def simulated(chance, ratio, noise, most):
     for rounds in range(1, most + 1):
         found.append(ratio * math.exp(chance.gauss(0, noise)))
         if rounds == most or rounds in stopping.LOOKS_BY_TURNS:
-            risk = stopping.FINAL_BY_TURNS if rounds == most else stopping.EARLY_BY_TURNS
+            risk = FINAL_BY_TURNS if rounds == most else stopping.EARLY_BY_TURNS
             (total,) = judge([([1] * rounds, found)], risk.total, SMALLEST_BY_TURNS, paired=True)
             comparison = SimpleNamespace(
                 baseline=SimpleNamespace(launches=rounds),

@@ -8,10 +8,9 @@ _ACCOUNTED_FOR = 0.75
 _CHANGED = (Verdict.WORSE, Verdict.BETTER)
 
 # Looks thin out, so that even all of them together, with the last, stay under a 5% risk for the
-# step: 14 * 0.002 + 0.02. tests/experiments/test_stopping.py simulates it.
+# step: 14 * 0.002 + 0.02. tests/experiments/test_statistics.py simulates it.
 LOOKS_BY_TURNS = (3, 4, 5, 6, 8, 10, 13, 17, 22, 30, 40, 55, 75, 100)
 EARLY_BY_TURNS = Risk(total=0.002, kernels=0.005)
-FINAL_BY_TURNS = Risk(total=0.02, kernels=0.02)
 _ROUNDS_FOR_SAME = 5
 _ROUNDS_FOR_A_LAYER = 6
 

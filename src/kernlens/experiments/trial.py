@@ -7,7 +7,7 @@ from typing import Protocol
 
 from kernlens.analysis.compare.build import compare
 from kernlens.analysis.compare.comparison import CompareOptions, Comparison
-from kernlens.analysis.significance import EARLY_LOOK, Risk
+from kernlens.analysis.significance import EARLY_LOOK, FINAL_BY_TURNS, Risk
 from kernlens.collectors import collector
 from kernlens.collectors.probing import AUTO, NoModel
 from kernlens.errors import KernlensError
@@ -63,7 +63,7 @@ class Trial:
     def play(self, rounds: Rounds, is_clear: Callable[[Comparison], bool]) -> Comparison:
         early, final = EARLY_LOOK, self.options.risk
         if self.pairs:
-            early, final = stopping.EARLY_BY_TURNS, stopping.FINAL_BY_TURNS
+            early, final = stopping.EARLY_BY_TURNS, FINAL_BY_TURNS
         for order in rounds:
             self._add(self._round(order, rounds.max_time))
             self.watcher.round_done(rounds, self.sides)
