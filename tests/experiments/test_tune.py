@@ -1,17 +1,19 @@
 """`tune`, on real programs."""
 
 import json
+import os
 import shlex
 import signal
 import subprocess
 import sys
 from pathlib import Path
 
+import onnxruntime
 import pytest
 import torch
 
 from kernlens.experiments.tuning.heats import Candidate
-from kernlens.experiments.tuning.program import Facts, Loader, Model, Program
+from kernlens.experiments.tuning.program import Facts, Loader, Model, Program, Session
 from kernlens.experiments.tuning.remedies import REMEDIES
 from kernlens.experiments.tuning.remedy import options_of
 from kernlens.model.costs import EXEC_TIME
@@ -113,6 +115,7 @@ def test_ctrl_c_prints_what_was_tried(session, model, tmp_path, all_gone):
     pipe, command = subprocess.PIPE, [sys.executable, "-m", "kernlens", *words]
     with subprocess.Popen(command, cwd=tmp_path, stdout=pipe, stderr=pipe, text=True) as tuning:
         next(line for line in tuning.stderr if line.startswith("Confirming"))
+        assert next(tuning.stderr).startswith("Round 1")
         tuning.send_signal(signal.SIGINT)
         result = json.loads(tuning.communicate(timeout=60)[0])
 
@@ -184,6 +187,29 @@ def test_code_to_paste_changes_the_ops_and_keeps_the_outputs(names, error, absen
 
 def test_threads_stay_within_the_quota():
     assert [one.id for one in offered("threads", program())] == [f"threads={n}" for n in (4, 2, 1)]
+
+
+def test_a_program_with_no_model_gets_variables_and_no_empty_recipe():
+    plain = program(models=[], threads=None, environment={"OMP_NUM_THREADS": "2"})
+
+    four, one = offered("threads", plain)
+
+    assert (four.id, one.recipe.environment["OPENBLAS_NUM_THREADS"]) == ("threads=4", "1")
+    assert offered("denormals", plain) == ["the program calls no model"]
+    assert offered("omp-passive", plain) == ["it does not use OpenMP"]
+
+
+@pytest.mark.parametrize("threads", [1, 2, 64])
+def test_onnx_runtime_accepts_the_pinning(model, threads):
+    sessions = [Session(None, "ORT_ENABLE_ALL", 2, {}, True, [])]
+    (pinning,) = offered("pin-threads", program(models=[], sessions=sessions))
+    options, cpus = onnxruntime.SessionOptions(), sorted(os.sched_getaffinity(0))[:threads]
+    options.intra_op_num_threads = threads
+
+    exec(pinning.recipe.code["session"], {"options": options})
+    session = onnxruntime.InferenceSession(model(), options)
+
+    assert session.get_session_options().intra_op_num_threads == len(cpus)
 
 
 def test_a_limit_is_lifted_where_it_was_set():

@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import os
 import shlex
 import signal
 import subprocess
@@ -54,7 +55,9 @@ def test_a_sleep_stops_it_early_fails_the_gate_and_is_kept(ab, session, run_kern
         assert again.json[name] == run.json[name]
 
 
-def test_a_stall_in_every_tenth_step_is_in_the_total_and_the_tail(ab, session, tmp_path):
+def test_a_stall_in_every_tenth_step_is_in_the_total_and_the_tail(
+    ab, session, run_kernlens, tmp_path
+):
     flags = ("--launches", "2", "--steps", "60", "--by", "op", "-o", "runs", "--format", "json")
 
     run = ab(session("sleep=2"), session("sleep=2 stall=100"), *flags)
@@ -64,6 +67,11 @@ def test_a_stall_in_every_tenth_step_is_in_the_total_and_the_tail(ab, session, t
     for launch in json.loads((tmp_path / "runs/new/run.json").read_text())["launches"]:
         times = launch["details"]["turns"]
         assert times["median_ms"] < 20 < times["p95_ms"]
+    words = ("summary", tmp_path / "runs/new")
+    kept = run_kernlens(*words, "--format", "json").json["profiles"][0]
+    for whole in (kept["steps"]["mean_ms"], run.json["candidate"]["total"]):
+        assert sum(row["total_ms"] for row in kept["rows"]) == pytest.approx(whole)
+    assert "\nMean of " in run_kernlens(*words).stdout
 
 
 def test_pytorch_names_the_layer_in_a_script_that_ends_by_itself(ab, module):
@@ -72,6 +80,14 @@ def test_pytorch_names_the_layer_in_a_script_that_ends_by_itself(ab, module):
     assert run.json["total_ratio"] > 1.5
     assert (run.json["blame"]["layer"], run.json["blame"]["op"]) == ("", "aten::sin")
     assert run.json["blame"]["line"].startswith("module.py:")
+
+
+def test_threads_that_are_short_of_cores_are_pointed_out(ab, session):
+    one_core = f"taskset -c {min(os.sched_getaffinity(0))} {session('batch=4096 threads=4')}"
+
+    run = ab(one_core, one_core, *QUICK)
+
+    assert run.stderr.count("threads are short of cores") == 1
 
 
 def test_fewer_steps_and_other_shapes_are_said(ab, session):

@@ -7,7 +7,7 @@ from typing import Protocol
 
 from kernlens.analysis.compare.build import compare
 from kernlens.analysis.compare.comparison import CompareOptions, Comparison
-from kernlens.analysis.significance import EARLY_LOOK, FINAL_BY_TURNS, Risk
+from kernlens.analysis.significance import EARLY_LOOK, FINAL_BY_TURNS, Risk, Verdict
 from kernlens.collectors import collector
 from kernlens.collectors.probing import AUTO, NoModel
 from kernlens.errors import KernlensError
@@ -23,13 +23,19 @@ from kernlens.units import counted
 _ROUNDS = 10
 _ROUNDS_BY_TURNS = 13
 _MOST_BY_TURNS = 200
+_FEWER_THREADS = (
+    "The program's threads are short of cores, so they hold each other up, which hides small "
+    "changes. For a clearer answer, use an idle machine, or give both sides one thread, as with "
+    "OMP_NUM_THREADS=1 for PyTorch."
+)
 
 
 class Watcher(Protocol):
     def round_done(self, rounds: Rounds, sides: Sequence[Profile]) -> None:
         """`sides` hold every launch so far."""
 
-    def tell(self, message: str) -> None: ...
+    def tell(self, message: str) -> None:
+        """A message is shown only once."""
 
 
 @dataclass
@@ -67,6 +73,8 @@ class Trial:
         for order in rounds:
             self._add(self._round(order, rounds.max_time))
             self.watcher.round_done(rounds, self.sides)
+            if self.pairs and self.pairs.crowded and not self.pairs.threads_may_differ:
+                self.watcher.tell(_FEWER_THREADS)
             if rounds.number == 1:
                 self._compare(final)  # a bad --metric or selection fails now, not at the end
             if rounds.may_stop:
@@ -78,6 +86,8 @@ class Trial:
         if rounds.out_of_time and not (self.pairs and rounds.planned == _MOST_BY_TURNS):
             remarks = [f"--max-time left room for {rounds.number} of {rounds.planned} rounds."]
         comparison = self._compare(final, *remarks)
+        if self.pairs and self.pairs.crowded and comparison.verdict is Verdict.INCONCLUSIVE:
+            comparison.notes.append(_FEWER_THREADS)
         _say_time_needed(comparison, rounds.seconds_each, by_turns=bool(self.pairs))
         return comparison
 

@@ -13,6 +13,8 @@ DETAIL = "turns"
 SLOW_STEPS = "(slow steps)"
 """The op for the time by which occasional slow steps raise the mean above the median."""
 
+_MUCH_WAITING = 0.9
+
 _Ms = Annotated[float, msgspec.Meta(gt=0, lt=1e15)]
 _Count = Annotated[int, msgspec.Meta(ge=0, le=1 << 53)]
 
@@ -55,5 +57,7 @@ def apply(profile: Profile, details: dict[str, Any]) -> None:
     run.wall_ms = run.cpu_ms = None  # the first holds the other side's turns
     if measured.less_waiting:
         run.facts["step time"] = "without the time spent waiting for a core"
+        for companion in profile.companions if scale < _MUCH_WAITING else ():
+            companion.runs[0].facts["times"] = "with the waiting for a core, unlike the step's"
     # The row for slow steps says it instead.
     profile.caveats = [caveat for caveat in profile.caveats if caveat.kind != "uneven-steps"]

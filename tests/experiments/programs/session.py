@@ -25,7 +25,7 @@ def tick():
 if "ticks" in flags:
     threading.Thread(target=tick, daemon=True).start()
 model_path, options = sys.argv[1], ort.SessionOptions()
-options.intra_op_num_threads = 1
+options.intra_op_num_threads = int(flags.get("threads", 1))
 if "unoptimized" in flags:
     options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
 # PASTE

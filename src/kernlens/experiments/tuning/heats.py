@@ -27,6 +27,8 @@ NO_TIME = "no time was left: raise --max-time"
 
 _LAUNCH_LUCK = 0.01
 _TURNS = (4, 14)
+_PRECISE = 1.03
+"""An interval this narrow can rank winners. A turn costs far less than a launch."""
 # Compiled code settles only after a call with each kind of shape.
 _OPENING = 3
 _NOTABLE_SECONDS = 0.2
@@ -148,7 +150,7 @@ class Heat:
         if paired is None or late or self._match.turns >= _TURNS[1]:
             return True
         low, high = paired.interval()
-        return low > SMALLEST_GAIN or paired.ratio > 1.02 or high / low - 1 < (1 - paired.ratio) / 2
+        return low > SMALLEST_GAIN or paired.ratio > 1.02 or high / low < _PRECISE
 
     def _finish(self, side: int) -> None:
         candidate, players = self.candidates[side - 1], self._match.players

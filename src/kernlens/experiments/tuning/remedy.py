@@ -61,7 +61,7 @@ def options_of(remedy: Remedy, program: Program, tolerance: float | None) -> Ite
     else:
         offer = remedy.offer(program)
     if offer == Recipe():
-        offer = "it needs PyTorch or ONNX Runtime"
+        offer = "the program calls no model"
     if isinstance(offer, str):
         yield offer
     elif Trait.LOWERS_PRECISION in remedy.traits and tolerance is None:

@@ -180,16 +180,16 @@ class Search:
 
     def _finalists(self) -> list[Candidate]:
         """Return what to confirm, and what to fall back on if that fails or differs."""
-        singles = [candidate.options[0] for candidate, _ in self._winners()]
+        singles = [
+            candidate.options[0]
+            for candidate, attempt in self._winners()
+            if attempt.verdict == "better"
+        ]
         combined = list({one.id: one for one in _combinations(singles)}.values())
         if combined:
             self.watcher.tell("Combining the winners.")
             self._screen(combined[:_MOST_COMBINED])
-        # Each further remedy must earn its place.
-        ranked = sorted(
-            self._winners(),
-            key=lambda both: (both[1].ratio or 1) / SMALLEST_GAIN ** len(both[0].options),
-        )
+        ranked = sorted(self._winners(), key=lambda both: _rank(*both))
         return [candidate for candidate, _ in ranked[:2]]
 
     def _confirm(self, candidate: Candidate) -> bool:
@@ -269,6 +269,13 @@ class Search:
             attempts + tuning.trials, key=lambda one: (_STATUSES.index(one.status), one.ratio or 1)
         )
         return tuning
+
+
+def _rank(candidate: Candidate, attempt: Attempt) -> float:
+    """Each further remedy must earn its place, by more than noise could give it."""
+    assert attempt.ratio and attempt.interval
+    further = len(candidate.options) - 1
+    return max(attempt.ratio / SMALLEST_GAIN**further, attempt.interval[1] if further else 0)
 
 
 def _is_decided(comparison: Comparison) -> bool:

@@ -22,8 +22,10 @@ _LEAST_SECONDS = 3.0
 _SHORTEST_OPENING = 3
 _MOST_TRACED = 10
 _TRACED_MS = 400
+_BUSY_EFFORT = 1.7
 _ROUNDS_IN_MAX_TIME = 10
 _BUSY = 0.05
+_CROWDED = 0.2
 
 
 class NoTurns(Exception):
@@ -49,6 +51,8 @@ class Pairs:
     """Without it, only the step is compared, and not its layers."""
     measured: list[Paired] = field(default_factory=list, init=False)
     opening_seconds: list[list[float]] = field(default_factory=list, init=False)
+    crowded: bool = field(default=False, init=False)
+    """Whether several threads of a program have had to wait for cores."""
     _rules: Rules = field(default=Rules(), init=False)
     _ran_out: dict[str, int] = field(default_factory=dict, init=False)
     _ended_early: bool = field(default=False, init=False)
@@ -72,6 +76,8 @@ class Pairs:
                     arm.recorder.discard_last()
             raise
         launched = [arm.read_last() for arm in self.arms]
+        for profile in () if self.traces else launched:
+            profile.caveats = [one for one in profile.caveats if one.kind != "untraced"]
         self._learn(match, paired)
         return launched
 
@@ -130,6 +136,9 @@ class Pairs:
         self._ended_early |= not any(player.ran_out for player in match.players)
         self._reach = max(self._reach, max(match.players[0].timings) + 1)
         self._waited |= match.waiting_share > _BUSY
+        steps = match.players[0].timings.values()
+        is_threaded = sum(step.alone for step in steps) < len(steps) / 2
+        self.crowded |= is_threaded and match.waiting_share > _CROWDED
         for player in match.players:
             if player.ran_out:
                 self._ran_out[player.arm.title] = max(player.timings, default=0) + 2
@@ -139,9 +148,11 @@ class Pairs:
     def _later_rules(self, match: Match, paired: Paired) -> Rules:
         """Once it is known how many steps there are, trace more of them, for surer layers."""
         seen = min(max(player.timings) + 1 for player in match.players)
-        affordable = 2 + round(_TRACED_MS / statistics.median(paired.old + paired.new))
+        # On a busy machine it takes more tries for each op to get through undisturbed.
+        effort = _BUSY_EFFORT if match.waiting_share > _CROWDED else 1
+        affordable = 2 + round(effort * _TRACED_MS / statistics.median(paired.old + paired.new))
         spare = seen // 3 if self._ran_out else seen
-        count = max(min(affordable, spare, _MOST_TRACED), _SHORTEST_OPENING)
+        count = max(min(affordable, spare, round(effort * _MOST_TRACED)), _SHORTEST_OPENING)
         # Tracing leaves its mark on the heap, which can change a step's page faults. So it comes
         # last where it can: ONNX Runtime traces only from the start.
         may_wait = all(
@@ -164,7 +175,10 @@ class Pairs:
         if self._waited:
             less = sum(paired.less_waiting for paired in self.measured)
             if less == len(self.measured):
-                yield "The machine was busy. Time spent waiting for a core is left out."
+                yield (
+                    "The machine was busy. Time spent waiting for a core is left out of the step. "
+                    "A layer's share is rougher, and is too high if its ops are long."
+                )
             else:
                 yield (
                     "Threads waited for cores, which may be the program's own doing, so that "
