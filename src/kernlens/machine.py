@@ -35,7 +35,9 @@ class Peak(NamedTuple):
 
     def arithmetic(self, dtype: str | None, threads: int | None) -> float | None:
         """Return GFLOP/s for a kernel's `dtype`, whose first part decides; None if not measured."""
-        first = re.split("[:,]", dtype or "f32")[0]
+        first, *others = re.split("[:,]", dtype or "f32")
+        if first not in _INTEGERS and not _INTEGERS.keys().isdisjoint(others):
+            return None  # one kernel quantises the floats, and another widens the weights
         rate = self.gflop_per_s.get(_INTEGERS.get(first, first))
         return rate and rate * self._cores(threads)
 
