@@ -140,6 +140,14 @@ def test_a_cause_that_two_libraries_show_is_printed_once(fixtures, second, liste
     assert len(entries) == listed
 
 
+@pytest.mark.parametrize(("threads", "raised"), [(1, True), (2, False)])
+def test_the_reorders_of_a_starved_pool_are_mostly_waiting(fixtures, threads, raised):
+    profile = kernlens.load(fixtures / "findings" / "weights-always.log")
+    profile.runs[0].conditions.run_queue_share, profile.runs[0].threads = 0.6, threads
+
+    assert ("reorder-overhead" in [finding.id for finding in find(profile)]) == raised
+
+
 def test_mkl_on_a_processor_that_it_knows(fixtures, tmp_path):
     log = (fixtures / "findings" / "mkl-amd.log").read_text()
     banner = "Intel(R) Advanced Vector Extensions 2 (Intel(R) AVX2) enabled processors"

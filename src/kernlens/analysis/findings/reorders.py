@@ -31,7 +31,7 @@ def reorder_overhead(
 
     `uses_as_weights` counts the calls of the kernels whose weights have a reorder's size.
     """
-    if not costs.holding(is_reorder, thresholds.REORDER_SHARE):
+    if costs.pool_is_starved or not costs.holding(is_reorder, thresholds.REORDER_SHARE):
         return None
     users = list(costs.members(is_no_reorder))
     skipped = set(explained)

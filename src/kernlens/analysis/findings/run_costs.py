@@ -134,6 +134,11 @@ class RunCosts:
         return (self.run.conditions.run_queue_share or 0) >= thresholds.STARVED_SHARE
 
     @property
+    def pool_is_starved(self) -> bool:
+        """Whether each parallel op waits a time slice for its last thread, however small it is."""
+        return self.is_starved and self.threads != 1
+
+    @property
     def drives_device(self) -> bool:
         """Whether the host only queues work, so that the time of its ops is not the work's."""
         return bool(self.run.devices or self.run.launched)

@@ -163,7 +163,7 @@ def copy_overhead(costs: RunCosts, advice: dict[Copy, Advice]) -> Finding | None
     }
     stakes = costs.holding(
         lambda group: group.role is Role.DATA_MOVEMENT and not reorders.is_reorder(group),
-        thresholds.COPY_SHARE,
+        thresholds.STARVED_COPY_SHARE if costs.pool_is_starved else thresholds.COPY_SHARE,
         lambda kernel, cost: kernel not in explained and _copies_much(costs, kernel, cost),
     )
     if not stakes:

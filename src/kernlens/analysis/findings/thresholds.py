@@ -87,6 +87,8 @@ OUTSIDE_SHARE = 0.30
 FLOAT64_SHARE = 0.10
 # A transformer's own transposes and concatenations take up to a tenth of its step.
 COPY_SHARE = 0.20
+# Where every parallel op costs a time slice, they take their share of the calls instead.
+STARVED_COPY_SHARE = 0.50
 WEIGHT_CONVERSION_SHARE = 0.10
 # The first new size makes PyTorch compile once more, for any size. That is as designed.
 RECOMPILATIONS = 2
