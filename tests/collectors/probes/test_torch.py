@@ -109,6 +109,19 @@ def test_a_step_is_the_whole_cycle_of_several_models(profiled):
     assert "other-loops" not in run.kinds
 
 
+def test_a_step_ends_with_the_last_optimizer_so_each_model_has_its_backward(profiled):
+    run = profiled("ways.py", "two_optimizers")
+
+    assert run.calls("aten::mm") == {"Net.up": 1, "Net.down": 2, "Head.score": 3}
+    assert "other-loops" not in run.kinds
+
+
+def test_a_backward_op_whose_forward_was_in_another_step_blames_no_layer(profiled):
+    run = profiled("ways.py", "two_optimizers", options=("--step", "learn"))
+
+    assert run.calls("aten::mm") == {"(backward)": 3, "Head.score": 3}
+
+
 def test_one_call_is_one_cold_step(profiled):
     run = profiled("ways.py", "once", options=("--format", "json"))
 

@@ -49,6 +49,8 @@ class Cycle:
         self._seen_in: dict[str, list[int]] = {}
         """For each other name, the last few steps in which it was called."""
         self._members: set[str] = set()
+        self._first_updates: set[str] | None = set()
+        """The optimizers so far, until one of them updates for a second time."""
 
     @property
     def ends_with_anchor(self) -> bool:
@@ -56,11 +58,12 @@ class Cycle:
         return self._rank == OPTIMIZER
 
     def starts_step(self, name: str, rank: int) -> bool:
+        ends_round = rank == OPTIMIZER and self._is_first_update(name)
         if name == self.anchor:
             self.absorbs_last = False
             if self._in_step:
                 self._members.update(self._in_step)
-        elif self._takes_over(name, rank):
+        elif (ends_round and rank == self._rank) or self._takes_over(name, rank):
             self._members = {self.anchor} if self.anchor and self._recurs(name) else set()
             self.absorbs_last = bool(self._members) or (
                 rank > self._rank and self._step < _LOST_AFTER
@@ -71,6 +74,14 @@ class Cycle:
             return False
         self._step += 1
         self._in_step.clear()
+        return True
+
+    def _is_first_update(self, name: str) -> bool:
+        """The last of several optimizers ends the step, or a graph could span two, as in a GAN."""
+        if self._first_updates is None or name in self._first_updates:
+            self._first_updates = None
+            return False
+        self._first_updates.add(name)
         return True
 
     def _takes_over(self, name: str, rank: int) -> bool:

@@ -16,6 +16,7 @@ from .lines import frames
 from .loop import Loop
 from .phases import MODEL, NAMED, OPTIMIZER
 from .torch_compiles import Compiles
+from .torch_events import BACKWARD
 from .torch_models import Caller, Layer, Models, is_compiled
 from .torch_tracer import TorchTracer
 
@@ -198,7 +199,7 @@ class _Calls:
     def backward(self, original: Any, args: Any, kwargs: Any) -> Any:
         """Its ops go to their forward layers. What is left is the engine's, or a wait for ranks."""
         outside = self._thread.mode == _OUTSIDE
-        with self.tracer.range(Layer("", "(backward)", "autograd") if outside else None):
+        with self.tracer.range(BACKWARD if outside else None):
             return original(*args, **kwargs)
 
     def compiler(self, compile_: Any) -> Any:

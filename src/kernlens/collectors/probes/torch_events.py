@@ -13,8 +13,9 @@ from .torch_models import Layer
 
 CLOCK = "kernlens clock"
 LAYER = "kernlens layer "
+BACKWARD = Layer("", "(backward)", "autograd")
 
-_BACKWARD = "autograd::engine::evaluate_function: "
+_NODE = "autograd::engine::evaluate_function: "
 _COMPILED = "(compiled kernels)"
 _LOADER = "enumerate(DataLoader)"
 _NOT_OPS = ("Torch-Compiled Region", "CompiledFunction", "AOTDispatcher", "Pregraph bytecode")
@@ -151,12 +152,10 @@ class Events:
             self.loader_workers = "MultiProcessing" in name
             return _Open(start, end, Place(layer_type="DataLoader"), OUTSIDE, _NO_ARGUMENTS)
         arguments = _NO_ARGUMENTS
-        if name.startswith(_BACKWARD):
-            name = name[len(_BACKWARD) :]
-            # Adding up a weight's gradient has no forward op. It follows the op that gave it.
-            place = self._last_backward = self._forward.get(
-                event.sequence_nr(), self._last_backward
-            )._replace(backward=True, in_call=place.in_call)
+        if name.startswith(_NODE):
+            name = name[len(_NODE) :]
+            forward = self._forward_of(event.sequence_nr())
+            place = self._last_backward = forward._replace(backward=True, in_call=place.in_call)
         elif name.startswith("## Call CompiledFxGraph"):
             name, place = _COMPILED, self._with_line(place, start, end)
         else:
@@ -177,6 +176,14 @@ class Events:
         if self._on_devices and not _DEVICE_CALL.match(name):
             self._launchers[event.correlation_id()] = (place, name, arguments)
         return inner
+
+    def _forward_of(self, number: int) -> Place:
+        if number in self._forward:
+            return self._forward[number]
+        if 0 <= number < next(iter(self._forward), number + 1):  # it ran before this step
+            return Place(None, BACKWARD.path, BACKWARD.type)
+        # Adding up a weight's gradient has no forward op. It follows the op that gave it.
+        return self._last_backward
 
     def _with_line(self, place: Place, start: int, end: int) -> Place:
         if self._lines is None or place.file is not None:

@@ -34,6 +34,22 @@ def two_models():
     repeat(answer)
 
 
+def learn(made, optimizer):
+    head(made).mean().backward()
+    optimizer.step()
+
+
+def two_optimizers():
+    """As in a GAN, the first model's forward pass comes before the other's update."""
+    torch.set_grad_enabled(True)
+    first, second = (torch.optim.SGD(model.parameters(), lr=0.001) for model in (net, head))
+    for _ in range(25):
+        made = net(X)
+        head(made.detach()).mean().backward()
+        second.step()
+        learn(made, first)
+
+
 def forward():
     for _ in range(25):
         net.forward(X)
