@@ -59,10 +59,11 @@ def read(source: Source, request: Request) -> Profile:
     profile = Profile(source.name, FORMATS[first.phase.framework], [EXEC_TIME], [run])
     profile.caveats += dict.fromkeys(_caveats(loops, others, steps))
     profile.companions += companions.library_calls(first, names, source.name, request)
-    for library in profile.companions:
+    cpus = run.conditions.usable_cpus
+    for library in profile.companions:  # the calls of one process
         library.runs[0].conditions = Conditions(
             run_queue_share=run.conditions.run_queue_share,
-            usable_cpus=run.conditions.usable_cpus,
+            usable_cpus=cpus and cpus / run.processes,
             openmp_runtimes=run.conditions.openmp_runtimes,
         )
     if device := companions.device_work(loops, names, run):
