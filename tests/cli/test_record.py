@@ -41,6 +41,32 @@ def test_records_resnet_under_pytorch(record, fixtures, tmp_path):
     assert (profile["rows"][0]["op"], profile["rows"][0]["calls"]) == ("convolution", 20)
 
 
+def test_groups_as_summary_does(record, log):
+    done = record("--by", "impl", "--top", "1", "--format", "json", "--", "cat", log)
+
+    assert done.json["profiles"][0]["rows"][0]["impl"]
+
+
+@pytest.mark.parametrize(("ms", "advised"), [(0.001, True), (1e6, False)])
+def test_a_log_of_under_half_of_the_run_names_the_probes(record, ms, advised):
+    line = f"onednn_verbose,exec,cpu,reorder,jit:uni,undef,src_f32::blocked:ab:f0,,,8x8,{ms}"
+
+    done = record("--", "echo", line)
+
+    assert (done.exit_code, "--with auto" in done.stderr) == (0, advised)
+
+
+@pytest.mark.parametrize(("share", "warned"), [(0.6, True), (0.05, False)])
+def test_a_starved_run_says_so_under_its_step_time(run_kernlens, fixtures, tmp_path, share, warned):
+    saved = (fixtures / "recording-torch/launch-1/probe.jsonl.gz").read_bytes()
+    process = json.loads(gzip.decompress(saved)) | {"run_queue_share": share}
+    (tmp_path / "probe.jsonl").write_text(json.dumps(process))
+
+    second_line = run_kernlens("summary", tmp_path / "probe.jsonl").stdout.splitlines()[1]
+
+    assert second_line.startswith("It waited for a core 60% of the time") == warned
+
+
 def test_keeps_each_launch_untouched(record, log, tmp_path):
     done = record("--launches", "2", "--format", "json", "--", "cat", log)
 
