@@ -90,7 +90,7 @@ def _in_processes(jobs: list[_Job], count: int) -> Iterator[Result]:
         count, get_context("spawn"), signal.signal, (signal.SIGINT, signal.SIG_IGN)
     )
     try:
-        for future in _windowed(lambda job: pool.submit(job), jobs, 2 * count):
+        for future in _windowed(lambda job: pool.submit(job.__call__), jobs, 2 * count):
             yield future.result()
     except BrokenProcessPool as error:
         raise KernlensError(

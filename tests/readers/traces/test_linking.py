@@ -93,6 +93,17 @@ def test_waiting_is_ranked_after_all_work(path):
     assert ops[-2:] == ["blocking cudaMemcpyAsync", "cudaDeviceSynchronize"]
 
 
+def test_a_long_wait_is_never_summed_with_other_rows(path, run_kernlens):
+    trace = Trace().op("aten::mm", 0, 30).kernel("gemm", 10, 9000, at=1).op("aten::add", 30, 10)
+    trace.call("cudaDeviceSynchronize", 40, 8970).write(path)
+
+    lines = run_kernlens("summary", path, "--top", "1").stdout.splitlines()
+
+    wait = next(line for line in lines if line.startswith("cudaDeviceSynchronize (waiting)"))
+    assert "8.97" in wait and "█" not in wait
+    assert lines[lines.index(wait) + 1].split()[:4] == ["2", "others", "2", "0.0120"]
+
+
 @pytest.mark.parametrize(("ahead", "waits"), [(1000, True), (10, False)])
 def test_a_slow_launch_is_a_wait_only_if_the_queue_is_full(path, ahead, waits):
     trace = Trace()

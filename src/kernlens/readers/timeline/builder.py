@@ -74,7 +74,8 @@ class Memo(dict[K, int]):
     def __missing__(self, key: K) -> int:
         if len(self) > _REMEMBERED:
             self.clear()
-        number = self[key] = self._work_out()(key)
+        number: int = self._work_out()(key)
+        self[key] = number
         return number
 
 

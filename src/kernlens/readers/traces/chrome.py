@@ -34,6 +34,9 @@ def fill(timeline: Timeline, events: EventStream[Any], labeller: Labeller) -> No
     names: Numbering[str] = Numbering()
     # Begin and end events wait here, with their name's number in place of a duration.
     edges = Timeline(timeline.name)
+    kind: Any
+    start: Any
+    duration: Any
     for batch in events:
         if isinstance(batch, Scanned):
             whole = batch.kinds

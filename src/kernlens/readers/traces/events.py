@@ -78,7 +78,7 @@ def _any_event(args: type) -> Any:
         msgspec.defstruct("Untimed", [], tag_field="ph", tag=phase, gc=False)
         for phase in _UNTIMED_PHASES
     ]
-    timed = [kind[args] for kind in (Complete, Begin, End)]  # type: ignore[index]
+    timed = [kind[args] for kind in (Complete, Begin, End)]
     return functools.reduce(operator.or_, timed + untimed)
 
 
@@ -116,7 +116,7 @@ class EventStream(Generic[Args]):
         self.is_excerpt = b'"traceEvents"' not in source.head and bool(_EXCERPT.match(source.head))
         """The events were cut out of their list."""
         self._head = source.head
-        event = _any_event(args)
+        event = _any_event(args)  # type: ignore[arg-type]
         self._many = msgspec.json.Decoder(list[event], strict=False)  # type: ignore[valid-type]
         self._one = msgspec.json.Decoder(event, strict=False)
         self._scan = _compiled_scan(args, numbers) if numbers else None
