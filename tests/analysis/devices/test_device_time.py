@@ -223,6 +223,25 @@ def test_an_op_is_rated_by_the_time_of_its_kernels(path, op, dims, values, flops
     assert row["share_of_peak"] == pytest.approx(max(shares))
 
 
+def test_each_gradient_of_an_old_convolution_is_rated_by_its_own_kernels(path):
+    image, result, weights, outer = (
+        [1, 4, 9, 9],
+        [1, 8, 5, 5],
+        [8, 4, 3, 3],
+        "aten::cudnn_convolution_backward",
+    )
+    trace = Trace().op(outer, 0, 50, Input_Dims=[image, result, weights])
+    trace.op(f"{outer}_input", 1, 9, Input_Dims=[[], result, weights]).kernel("a", 9, 2, at=2)
+    trace.op(f"{outer}_weight", 20, 9, Input_Dims=[[], result, image]).kernel("b", 29, 4, at=22)
+
+    (device,) = kernlens.load(trace.write(path)).runs[0].devices
+
+    assert {work.op: (work.ms, work.flops) for work in device.work} == {
+        f"{outer}_input": (0.002, 2 * 200 * 36),
+        outer: (0.004, 2 * 200 * 36),
+    }
+
+
 def test_the_places_of_arguments_are_those_of_pytorch_s_schemas():
     torch = pytest.importorskip("torch")
     from kernlens.readers.traces.torch_work import _ATTENTION, _CONVOLUTIONS

@@ -30,7 +30,10 @@ _ATTENTION = {
     "aten::_scaled_dot_product_cudnn_attention_backward": (1, 2, 14),
     "flash_attn::_flash_attn_forward": (0, 1, 5),
 }
-_COUNTED = {*_CONVOLUTIONS, *_ATTENTION, "aten::_scaled_mm", "aten::_int_mm"}
+# Each counts one gradient, from the output's gradient and the weights. The outer op holds the inner
+# one, which takes its own kernels, so those of the weights' gradient are left.
+_GRADIENTS = ("aten::cudnn_convolution_backward", "aten::cudnn_convolution_backward_input")
+_COUNTED = {*_CONVOLUTIONS, *_ATTENTION, *_GRADIENTS, "aten::_scaled_mm", "aten::_int_mm"}
 
 
 def device_work(kernel: Kernel) -> tuple[float, float | None] | None:
@@ -44,6 +47,9 @@ def device_work(kernel: Kernel) -> tuple[float, float | None] | None:
     counts = None
     if op.name in _CONVOLUTIONS:
         counts = _convolution(dims[0], dims[1], [values[at] for at in _CONVOLUTIONS[op.name]])
+    elif op.name in _GRADIENTS:
+        known = is_shape(dims[1], 3) and is_shape(dims[2], 3)
+        return (2.0 * prod(dims[1]) * prod(dims[2][1:]), None) if known else None
     elif op.name in _ATTENTION:
         first, tokens, causal = _ATTENTION[op.name]
         counts = _attention(dims[first : first + 3], tokens, values[causal], backward=first > 0)
