@@ -143,6 +143,16 @@ def test_the_check_finds_one_wrong_element(listing, tmp_path):
     assert (found["passed"], found["wrong"], found["worst"][:9]) == (False, 1, "element 5")
 
 
+def test_an_op_that_magnifies_rounding_raises_no_false_alarm(listing, tmp_path):
+    program = runpy.run_path(
+        write(tmp_path, listing, "aten::sin", Argument("f32", (4, 9)), check=True)
+    )
+    program["check"].__globals__["op"] = lambda x: (x * 100_001.0).sin()
+
+    with pytest.raises(SystemExit, match="magnifies one rounding"):
+        program["check"]("cpu", None)
+
+
 def test_a_gpu_op_takes_its_device_as_an_argument(listing, tmp_path):
     path = write(tmp_path, listing, "aten::relu", Argument("f16", (4, 9)), device="cuda")
     program = runpy.run_path(path)
