@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from render.html.browsers import cut_off, number
+from render.html.browsers import cut_off, number, one_browser
 
 from kernlens.model.profile import Detail
 from kernlens.readers.load import load
@@ -13,7 +13,7 @@ NAME = "<b>gemm</b>"
 
 
 def trace(rank, compute_us):
-    """Ten steps of 1 ms: a product, an all-reduce on another stream until 0.8 ms, then nothing."""
+    """Ten steps of 1 ms: a product, an all-reduce on another stream until 0.8 ms, and a wait."""
     events = []
 
     def add(category, name, start, length, pid, tid, **args):
@@ -28,6 +28,7 @@ def trace(rank, compute_us):
             add("cpu_op", op, start - 8, 7, 99, 1)
             add("cuda_runtime", "cudaLaunchKernel", start - 6, 4, 99, 1, **link)
             add("kernel", kernel, start, length, 0, stream, device=0, stream=stream, **link)
+        add("cuda_runtime", "cudaDeviceSynchronize", 1000 * step + 710, 90, 99, 1)
     info = {"rank": rank, "world_size": 2, "backend": "nccl"}
     devices = [{"id": 0, "name": "NVIDIA A100"}]
     return {"schemaVersion": 1, "deviceProperties": devices, "distributedInfo": info, "traceEvents": events}  # fmt: skip
@@ -48,9 +49,22 @@ def test_ranks_stand_side_by_side_and_add_up_to_their_span(open_report, job):
     assert page.each(".split:last-child .piece", "e.ariaLabel") == [
         "compute: 7.00 ms, 71.4%",
         "exposed communication: 1.00 ms, 10.2%",
-        "idle: host launch: 1.80 ms, 18.4%",
+        "idle: synchronisation: 1.80 ms, 18.4%",
     ]
     assert not any(cut_off(page))
+
+
+@one_browser
+def test_the_device_leads_and_the_hosts_waiting_is_not_ranked(open_report, job):
+    page = open_report(job)
+
+    assert page.text(".input .total") == "9.80 ms"
+    assert "On the 2 devices, summed: 16.0 ms" in page.text(".input")
+    assert "aten::mm 20 10.0 62.5%" in page.texts(".device-tables tr")
+    page.click("#sites .switch button", "job (host)")
+    assert page.text("#sites .waiting").startswith("Waiting takes 1.80 ms")
+    assert page.texts("#sites .row .title")[-1].endswith("waiting")
+    assert "Synchronize" not in page.text("#breakdown .steps")
 
 
 def test_the_timeline_zooms_tells_and_opens_a_kernel(open_report, job):

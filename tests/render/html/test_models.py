@@ -65,6 +65,42 @@ def test_layers_fold_open_and_lead_to_their_lines(open_report, model):
 
 
 @one_browser
+def test_a_layers_line_in_a_package_leads_to_its_code(open_report, model, tmp_path):
+    (script := tmp_path / "infer.py").write_text("model(x)\n")
+    profile = model("net")
+    launch = profile.runs[0]
+    found = list(launch.by_origin(EXEC_TIME))
+    launch.origins.clear()
+    for origin, kernel, cost in found:
+        called = origin._replace(caller=(str(script), 1)) if origin.file else origin
+        launch.cost_from(called, kernel).add_bulk(cost.total, 1)
+
+    page = open_report(profile)
+
+    assert page.texts(".hot-line")[:2] == [
+        "91.7% infer.py:1 model(x)",
+        "66.7% net.py:3 x = block(x)",
+    ]
+    assert "overlap" in page.text("#source-overlap")
+    page.click("#layers button.id", "net.py:4")
+    assert page.text("#source .hottest") == "3.00 25.0% 4 return head(x)"
+
+
+@one_browser
+def test_a_small_layer_of_a_small_model_is_not_folded_away(open_report, model):
+    profile = model("net", head_ms=0.1)
+    launch, step = profile.runs[0], Kernel("s", "aten::add_")
+    launch.cost(EXEC_TIME, step).add_bulk(0.1, 1)
+    launch.cost_from(Origin("(optimizer)", "Adam"), step).add_bulk(0.1, 1)
+
+    page = open_report(profile)
+
+    assert {"head", "(optimizer)"} < set(page.texts("#layers .row b"))
+    assert "aten::addmm" in (row := page.each("#sites .row", "e.innerText", "8x8")[0])
+    assert "f32" in row
+
+
+@one_browser
 def test_a_slow_first_step_does_not_flatten_the_others(open_report, model):
     page = open_report(model("net"))
 

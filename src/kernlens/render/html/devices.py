@@ -1,23 +1,25 @@
 """How each input's devices spent their time: the split of each span, and a timeline."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 from kernlens.analysis.devices import ranks
-from kernlens.analysis.devices.efficiency import Rates
 from kernlens.analysis.devices.report import devices_of
 from kernlens.analysis.devices.split import Split
-from kernlens.analysis.grouping import is_device_work
+from kernlens.analysis.grouping import has_origins, is_device_work
+from kernlens.analysis.summary import ProfileSummary
 from kernlens.model.devices import Device
 from kernlens.model.profile import Profile
 from kernlens.render.document import Block
 from kernlens.render.html import timeline
 from kernlens.render.html.assets import short
 from kernlens.render.views import devices as view
+from kernlens.render.views.summary_table import table
 
 _BARS = 1_024
 _TIMELINES = 8
-_RANK_ROWS, _SPEED_ROWS = 16, 8
+_RANK_ROWS, _OP_ROWS, _SPEED_ROWS = 16, 10, 8
 
 
 def part_with_devices(profile: Profile) -> Profile | None:
@@ -49,13 +51,16 @@ def data_of(profile: Profile, slices: int) -> dict[str, Any]:
     }
 
 
-def blocks(profile: Profile, peak: Rates | None) -> Iterator[Block]:
+def blocks(summary: ProfileSummary) -> Iterator[Block]:
     """Yield the terminal's tables, with more rows."""
-    devices = devices_of(profile)
+    profile, devices = summary.profile, devices_of(summary.profile)
     yield view.split_table(devices)
     if len(devices) > 1:
         yield from view.rank_blocks(devices, _RANK_ROWS)
-    yield from view.speed_blocks(profile, peak, _SPEED_ROWS)
+    if summary.all_rows and has_origins(profile, "host_op"):
+        by_op = replace(summary.options, by=("host_op",), top=_OP_ROWS)
+        yield table([summary.regrouped(by_op)], by_op)
+    yield from view.speed_blocks(profile, summary.options.device_peak, _SPEED_ROWS)
 
 
 def _split(device: Device) -> list[tuple[str, float | None]]:

@@ -2,14 +2,17 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from statistics import fmean
 from typing import NamedTuple
 
 from kernlens.analysis.compare.comparison import Comparison
 from kernlens.analysis.devices.report import devices_of
 from kernlens.analysis.devices.split import Split
+from kernlens.analysis.grouping import is_device_work
 from kernlens.analysis.layers import Layer, LayerTree
 from kernlens.analysis.summary import ProfileSummary, Summary, steps_of
 from kernlens.model.costs import Basis
+from kernlens.model.profile import Profile
 from kernlens.model.sites import Kernel, Role
 from kernlens.render.document import Block, Paragraph, Span
 from kernlens.render.html import layers, sites, trees
@@ -66,6 +69,19 @@ def about(summary: ProfileSummary) -> Sequence[str | Span]:
     if summary.metric.basis is Basis.TIMED:
         return describe.timed_profile(summary.profile, companion=summary.companion).lines[1:]
     return _after_title(summary_view.blocks(Summary([summary], summary.options)))
+
+
+def span_ms(profile: Profile) -> float | None:
+    """Return the mean device's span, which is how long a GPU run took."""
+    devices = devices_of(profile)
+    return fmean(device.span_ms for device in devices) if devices else None
+
+
+def part_title(part: ProfileSummary) -> str:
+    if not is_device_work(part.profile):
+        return part.profile.format
+    count = len(devices_of(part.profile))
+    return f"On the {count:,} devices, summed" if count > 1 else "On the device"
 
 
 def factor(comparison: Comparison) -> str:

@@ -1,12 +1,14 @@
 """A report as one page, whose data is bounded whatever the size of the inputs."""
 
+from collections.abc import Sequence
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 from kernlens.analysis.annotate.sources import SourceSearch
 from kernlens.analysis.compare.comparison import CompareOptions
-from kernlens.analysis.summary import ProfileSummary
+from kernlens.analysis.grouping import is_device_work
+from kernlens.analysis.summary import ProfileSummary, SummaryRow
 from kernlens.experiments.tuning.result import Attempt
 from kernlens.files import whole_file
 from kernlens.model.costs import Basis
@@ -101,7 +103,11 @@ def _trial(attempt: Attempt) -> dict[str, Any]:
 
 def _profile(report: Report, position: int, limit: int, part: float) -> dict[str, Any]:
     summary = report.summaries[position]
-    profile, metric, rows = summary.profile, summary.metric, summary.all_rows[:limit]
+    profile, metric = summary.profile, summary.metric
+    rows, rest = summary.all_rows[:limit], summary.all_rows[limit:]
+    if not report.options.top:  # waits are ranked last however long they are
+        rows += [row for row in rest if row.only_waits][:_FEWEST_ROWS]
+        rest = [row for row in rest if all(row is not kept for kept in rows[limit:])]
     noun = "kernel" if metric.basis is Basis.TIMED else "function"
     table = sites.table(summary, rows)
     totals = {row.site: row.totals[profile.metric] for row in rows if isinstance(row.site, Kernel)}
@@ -109,9 +115,8 @@ def _profile(report: Report, position: int, limit: int, part: float) -> dict[str
     for site, row in zip(table["sites"], rows, strict=True):
         site["calls"] = calls.get(row.site) if isinstance(row.site, Kernel) else None
     model = layers.tree_of(summary)
-    shares_label = summary.companion or (profile.companions and not profile.runs[0].steps)
     return table | {
-        "label": f"{profile.label} ({profile.format})" if shares_label else profile.label,
+        "label": _label(summary),
         # Series 0 is the baseline's grey, which an input alone should not get.
         "series": report.inputs.index(profile.label) if len(report.inputs) > 1 else 1,
         "peer_group": f"{metric.name} {profile.format if summary.companion else ''}",
@@ -119,7 +124,8 @@ def _profile(report: Report, position: int, limit: int, part: float) -> dict[str
         "whole": summary.whole,
         "noun": noun,
         "has_calls": bool(calls),
-        "left_out": _left_out(summary, limit, noun),
+        "left_out": _left_out(summary, rest, noun),
+        "waiting": _waiting(summary),
         "scope": _scope(summary),
         "levels": trees.LEVELS[metric.basis],
         "breakdown": trees.breakdown(summary, round(part * _BREAKDOWN_NODES)),
@@ -127,8 +133,28 @@ def _profile(report: Report, position: int, limit: int, part: float) -> dict[str
         "layers": model and layers.table(model, round(part * _LAYERS)),
         "steps": None if summary.companion else layers.steps(profile),
         "flames": trees.flames(summary, model, round(part * _FLAME_NODES)),
-        "source": source.data_of(report.annotations[position]),
+        "source": source.data_of(report.annotations[position], summary),
     }
+
+
+def _label(summary: ProfileSummary) -> str:
+    profile = summary.profile
+    if not summary.companion and (profile.runs[0].steps or not profile.companions):
+        return profile.label
+    if is_device_work(profile):
+        return f"{profile.label} (device)"
+    on_host = not summary.companion and any(map(is_device_work, profile.companions))
+    return f"{profile.label} ({'host' if on_host else profile.format})"
+
+
+def _waiting(summary: ProfileSummary) -> str | None:
+    waits = [row for row in summary.all_rows if row.only_waits]
+    if not (ms := sum(row.totals[summary.metric] for row in waits)):
+        return None
+    return (
+        f"Waiting takes {amount(ms)} ms ({percent(sum(map(summary.share, waits)))}), most in "
+        f"{waits[0].value('op')}. It is not ranked as work."
+    )
 
 
 def _scope(summary: ProfileSummary) -> str | None:
@@ -141,10 +167,11 @@ def _scope(summary: ProfileSummary) -> str | None:
     )
 
 
-def _left_out(summary: ProfileSummary, limit: int, noun: str) -> str | None:
-    if not (rest := summary.all_rows[limit:]):
+def _left_out(summary: ProfileSummary, rest: Sequence[SummaryRow], noun: str) -> str | None:
+    if not rest:
         return None
+    listed, share = len(summary.all_rows) - len(rest), percent(sum(map(summary.share, rest)))
     return (
-        f"These are the {limit:,} costliest {noun}s. The other {len(rest):,} hold "
-        f"{sum(map(summary.share, rest)):.1%} of the total; `--top` lists more."
+        f"These are the {listed:,} costliest {noun}s. The other {len(rest):,} hold {share} of the "
+        "total; --top lists more."
     )

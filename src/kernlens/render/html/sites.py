@@ -15,7 +15,7 @@ from kernlens.analysis.summary import ProfileSummary, SummaryRow
 from kernlens.libraries import reproducing
 from kernlens.model.costs import Basis, Cost, Metric
 from kernlens.model.profile import Profile
-from kernlens.model.sites import KERNEL_FIELDS, Function, Kernel, Site
+from kernlens.model.sites import KERNEL_FIELDS, Function, Kernel, Role, Site
 from kernlens.render.html.assets import short
 from kernlens.render.html.trees import levels_of
 from kernlens.render.stacks import MODEL
@@ -60,6 +60,7 @@ def table(summary: ProfileSummary, rows: Sequence[SummaryRow]) -> dict[str, Any]
         "sites": [
             named(row.site)
             | {
+                "last": row.only_waits,
                 "values": [short(column.value(row)) for column in columns],
                 "facts": [(name, value) for name, value in _facts(row.site) if value],
                 "groups": levels_of(row.site, summary.profile.metric.basis)[:-1],
@@ -78,7 +79,8 @@ def named(site: Site) -> dict[str, Any]:
     if isinstance(site, Kernel):
         # A GPU kernel's is its whole C++ signature, which an open row has.
         impl = site.impl if len(site.impl or "") <= _LONGEST_IMPL else None
-        how = _listed(describe.prop_kind(site.prop_kind, short=True), impl)
+        waits = "waiting" if site.role is Role.WAITING else None
+        how = _listed(describe.prop_kind(site.prop_kind, short=True), impl, site.dtype, waits)
         return {"id": site.id, "name": site.op, "how": how, "about": _listed(site.node, site.shape)}
     where = (site.file or site.library or "").rpartition("/")[2]
     return {"id": site.id, "name": site.name, "about": _listed(site.op, where)}
@@ -95,7 +97,7 @@ def _columns(summary: ProfileSummary) -> Iterator[_Column]:
     yield _Column("share", "percent", summary.share, "Of the whole input", adds=True)
     if main.basis is Basis.TIMED:
         costs = profile.pooled()
-        yield _Column("calls", "count", lambda row: row.count, adds=True)
+        yield _Column("calls", "count", lambda row: row.count or None, adds=True)
         for title, name in (("min ms", "best"), ("mean ms", "mean"), ("max ms", "worst")):
             yield _Column(title, "amount", partial(_of_calls, costs, name), spare=name != "mean")
         yield _Column("GFLOP/s", "amount", lambda row: summary.rate(row)[0])

@@ -10,7 +10,7 @@ from kernlens.analysis import simulated
 from kernlens.analysis.annotate.annotation import Annotation, Costs, Line, Listing
 from kernlens.analysis.annotate.build import AnnotateOptions, annotate
 from kernlens.analysis.annotate.sources import SourceSearch
-from kernlens.analysis.grouping import has_origins
+from kernlens.analysis.grouping import has_origins, members
 from kernlens.analysis.summary import ProfileSummary
 from kernlens.model.costs import Metric
 from kernlens.render.document import Span
@@ -32,13 +32,26 @@ def annotation_of(summary: ProfileSummary, search: SourceSearch) -> Annotation |
     show = (profile.metric.name,) if profile.calls is not None else (summary.metric.name, *others)
     # No threshold: a function with few instructions can hold most of the misses.
     options = AnnotateOptions(search, selection=summary.options.selection, show=show, threshold=0)
-    found = annotate([replace(profile, companions=[])], options)
+    alone = [replace(profile, companions=[])]
+    found = annotate(alone, options)
     listed = [entry for entry in found.functions if entry.listings]
+    # A pretrained model is one line of the script, and its layers' lines are in a package.
+    if packages := _packages(summary):
+        own = {entry.function for entry in listed}
+        inside = annotate(alone, replace(options, functions=tuple(packages))).functions
+        listed += [entry for entry in inside if entry.listings and entry.function not in own]
     kept = _costliest(listed, lambda entry: entry.costs, found, _FUNCTIONS)
     return replace(found, functions=kept)
 
 
-def data_of(annotation: Annotation | None) -> dict[str, Any] | None:
+def _packages(summary: ProfileSummary) -> list[str]:
+    """Return the names of the installed files that asked for the selected ops."""
+    found = members(summary.profile, summary.options.selection)
+    files = (origin.file for origin, _, cost in found if origin.caller and cost.total)
+    return sorted({file.rpartition("/")[2] for file in files if file})
+
+
+def data_of(annotation: Annotation | None, summary: ProfileSummary) -> dict[str, Any] | None:
     if annotation is None:
         return None
     functions = [
@@ -52,7 +65,13 @@ def data_of(annotation: Annotation | None) -> dict[str, Any] | None:
         for entry in annotation.functions
     ]
     metrics = [_column(metric, annotation) for metric in annotation.shown]
-    return {"metrics": metrics, "functions": functions} if functions else None
+    note = "A line of yours includes the packages' lines that it calls, so shares overlap."
+    data = {
+        "metrics": metrics,
+        "functions": functions,
+        "note": note if _packages(summary) else None,
+    }
+    return data if functions else None
 
 
 def _costliest(

@@ -9,7 +9,7 @@ from typing import Any
 from kernlens.analysis.layers import LayerTree
 from kernlens.analysis.summary import ProfileSummary
 from kernlens.model.costs import Basis
-from kernlens.model.sites import Function, Site
+from kernlens.model.sites import Function, Kernel, Role, Site
 from kernlens.render.html import layers
 from kernlens.render.stacks import OTHER_CODE, Stack, recorded_stacks
 from kernlens.render.views.describe import prop_kind
@@ -28,7 +28,8 @@ def breakdown(summary: ProfileSummary, limit: int) -> dict[str, Any]:
     profile = summary.profile
     totals: dict[Stack, float] = defaultdict(int)
     for site, cost in summary.options.selection.costs(profile, summary.metric).items():
-        totals[levels_of(site, profile.metric.basis)] += profile.per_run(cost.total)
+        if not (isinstance(site, Kernel) and site.role is Role.WAITING):
+            totals[levels_of(site, profile.metric.basis)] += profile.per_run(cost.total)
     return tree(totals, limit)
 
 

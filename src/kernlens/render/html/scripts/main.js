@@ -12,6 +12,7 @@ function selectProfile(profile) {
     button.ariaPressed = report.profiles[button.dataset.profile] === profile;
   }
   for (const note of document.querySelectorAll(".scope")) note.textContent = profile.scope;
+  for (const note of document.querySelectorAll(".waiting")) note.textContent = profile.waiting;
   if (previous) carryOver(previous, profile);
   siteTable = showSites(profile);
   const views = [showLayers, showBreakdown, showFlame, showSource, showCalls, showIntensity];

@@ -23,6 +23,21 @@ function fill(element, ...children) {
   return element;
 }
 
+const LONGEST_NAME = 100;
+
+/** Lets a name wrap between its words. A GPU kernel's can be a page long, and keeps both ends. */
+function breakable(name = "") {
+  const ends = (part) =>
+    part.length > LONGEST_NAME ? `${part.slice(0, LONGEST_NAME - 30)}…${part.slice(-29)}` : part;
+  const cut = name
+    .split(/( [→·] |; )/)
+    .map(ends)
+    .join("");
+  const words = cut.split(/(?<=[^\W_]_|::|[</]|\w\.)(?=[a-z])/i);
+  const wrapping = words.map((word, at) => [at > 0 && make("wbr"), word]);
+  return cut === name ? wrapping : make("span", { title: name }, wrapping);
+}
+
 function bar(fraction, series = 0) {
   const width = `width:${100 * Math.min(Math.max(fraction || 0, 0), 1)}%`;
   return make(`span.bar.series-${series % 4}`, {}, make("span", { style: width }));

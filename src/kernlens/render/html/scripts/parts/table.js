@@ -7,7 +7,8 @@ const tablePlaces = new Map();
 /**
  * A column is {title, kind, value(row), write(value, row)}, where `kind` is its class. It sorts by
  * `rank(value)` if it has that, and has a sum if it `adds`. A row has a `key`, and `text` for the
- * filter to search. Returns `open(key)`, and `narrow(title, accepts)` for a filter from elsewhere.
+ * filter to search; if it is `last`, the opening column does not rank it. Returns `open(key)`, and
+ * `narrow(title, accepts)` for a filter from elsewhere.
  */
 function dataTable(root, { rows, columns, noun, sortBy, more }) {
   if (!tablePlaces.has(root))
@@ -87,6 +88,7 @@ function dataTable(root, { rows, columns, noun, sortBy, more }) {
       words.every((word) => `${row.key} ${row.text}`.toLowerCase().includes(word));
     const found = rows.filter((row) => matches(row) && (accepts?.(row) ?? true));
     found.sort(order(sorted()));
+    if (sorted() === columns[sortBy]) found.sort((a, b) => Boolean(a.last) - Boolean(b.last));
     const direction = place.descending ? "descending" : "ascending";
     headers.forEach(
       (header, at) => (header.ariaSort = columns[at] === sorted() ? direction : null),
@@ -142,13 +144,13 @@ const nameColumn = (title) => ({
     make(
       "span.title",
       {},
-      make("b", {}, row.name),
+      make("b", {}, breakable(row.name)),
       " ",
       row.id && make("span.id", {}, row.id),
       " ",
-      row.how && make("span.how", {}, shorten(row.how, 160)),
+      row.how && make("span.how", {}, breakable(row.how)),
     ),
-    row.about && make("span.about", {}, row.about),
+    row.about && make("span.about", {}, breakable(row.about)),
   ],
 });
 

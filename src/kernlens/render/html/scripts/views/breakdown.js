@@ -63,7 +63,7 @@ function showBreakdown(profile) {
         ),
       ),
     );
-    const label = make("span.label", {}, name, " ", id && make("span.id", {}, id));
+    const label = make("span.label", {}, breakable(name), " ", id && make("span.id", {}, id));
     return make(onclick ? "button.step" : "div.step", { onclick }, label, make("span", {}, bars));
   }
 

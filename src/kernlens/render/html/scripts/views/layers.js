@@ -1,7 +1,7 @@
 // The model's layers as a tree that opens and closes. Under each are its own ops.
 
-const OPENING_LAYERS = 14;
-// What is under both shares, of the whole and of its parent, stays in a row that opens.
+const [OPENING_LAYERS, TINY_OF_WHOLE] = [14, 0.002];
+// Of the others, what is under both shares, of the whole and of its parent, stays in a row that opens.
 const [SMALL_OF_WHOLE, SMALL_OF_PARENT] = [0.025, 0.15];
 // By path: what the reader opened or closed, which outlasts a switch to another input.
 const layersOpened = new Map();
@@ -20,23 +20,24 @@ function showLayers(profile) {
     parent?.children.push(node);
     return (path[depth] = node);
   });
+  // At first the costliest layers show, as in the terminal.
+  const costliest = nodes
+    .filter(({ isOp, total }) => !isOp && total >= TINY_OF_WHOLE * profile.whole)
+    .sort((a, b) => b.total - a.total)
+    .slice(0, OPENING_LAYERS);
   for (const parent of [...nodes]) {
     const bound = Math.min(SMALL_OF_WHOLE * profile.whole, SMALL_OF_PARENT * parent.total);
-    const children = parent.children.filter(({ total }) => total < bound);
+    const children = parent.children.filter((c) => c.total < bound && !costliest.includes(c));
     if (children.length < 2 || children.length === parent.children.length) continue;
     const total = sum(children.map((child) => child.total));
     const name = `(${format.count(children.length)} smaller)`;
     const rest = { name, total, children, parent, isOp: true, key: `${parent.key}\n` };
-    parent.children = [...parent.children.filter(({ total }) => total >= bound), rest];
+    parent.children = [...parent.children.filter((child) => !children.includes(child)), rest];
     for (const child of children) child.parent = rest;
     nodes.push(rest);
   }
   const depthOf = (node) => (node.parent ? depthOf(node.parent) + 1 : 0);
-  // At first the costliest layers show, as in the terminal.
-  const costliest = nodes
-    .filter(({ isOp, parent }) => !isOp && !parent?.isOp)
-    .sort((a, b) => b.total - a.total);
-  const opening = new Set(costliest.slice(0, OPENING_LAYERS).map(({ parent }) => parent));
+  const opening = new Set(costliest.map(({ parent }) => parent));
   const isOpen = (node) => layersOpened.get(node.key) ?? opening.has(node);
   find("#layers-note").textContent = note;
   find("#layers .line-title").hidden =
@@ -51,7 +52,7 @@ function showLayers(profile) {
     const label = make(
       children.length ? "button.opener" : "span.leaf",
       children.length ? { onclick, "aria-expanded": isOpen(node) } : {},
-      make(node.isOp ? "span.op" : "b", {}, name),
+      make(node.isOp ? "span.op" : "b", {}, breakable(name)),
       repeats > 1 && [" ", make("span.badge.repeats", {}, `×${repeats}`)],
       type && name.replace(/_(\d+|\*)$/, "") !== type && [" ", make("span.how", {}, type)],
     );

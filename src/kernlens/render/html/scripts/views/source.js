@@ -33,6 +33,7 @@ function showSource(profile, wanted = {}) {
       showSource(profile);
     },
   );
+  find("#source-overlap").textContent = profile.source.note;
   const lead = (line, index) => {
     const onclick = () => {
       showSource(profile, placeOfLine(line));

@@ -33,12 +33,12 @@ function waterfall(comparison, pick) {
       make(
         "span.label",
         {},
-        make("b", {}, row.name),
+        make("b", {}, breakable(row.name)),
         " ",
         row.id && make("span.id", {}, row.id),
         " ",
         row.variant && make("span.how", {}, row.variant),
-        make("span.about", {}, row.about),
+        make("span.about", {}, breakable(row.about)),
       ),
       make(
         "span.track",
