@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from typing import TypeAlias
 
-from kernlens.analysis.grouping import members
+from kernlens.analysis.grouping import is_device_work, members
 from kernlens.analysis.selection import Selection
 from kernlens.errors import KernlensError
 from kernlens.model.costs import Basis, Metric
@@ -23,7 +23,7 @@ _LARGEST_INTEGER = 2**63 - 1
 
 def stacks_of(profile: Profile, selection: Selection) -> dict[Stack, float]:
     """Return the main metric of a mean launch by stack: as recorded, else by origin and op."""
-    if stacks := recorded_stacks(profile, selection):
+    if stacks := call_stacks(profile, selection):
         return stacks
     summed: dict[Stack, float] = defaultdict(int)
     for origin, site, cost in members(profile, selection):
@@ -31,14 +31,18 @@ def stacks_of(profile: Profile, selection: Selection) -> dict[Stack, float]:
     return {stack: profile.per_run(total) for stack, total in summed.items()}
 
 
+def call_stacks(profile: Profile, selection: Selection) -> dict[Stack, float]:
+    """Return the recorded stacks, unless the origins say more, as those of device kernels do."""
+    stacks = recorded_stacks(profile, selection)
+    shallow = is_device_work(profile) or all(len(stack) < 2 for stack in stacks)
+    return {} if shallow and any(run.origins for run in profile.runs) else stacks
+
+
 def recorded_stacks(profile: Profile, selection: Selection) -> dict[Stack, float]:
     """Return a mean launch's call stacks. They hold names alone, so a selection has none."""
     pooled: Counter[Stack] = Counter()
     for run in () if selection else profile.runs:
         pooled.update(run.stacks)
-    # Device kernels call nothing, so their origins say more than their stacks.
-    if any(run.origins for run in profile.runs) and all(len(stack) < 2 for stack in pooled):
-        return {}
     stacks = {stack or ("[no stack]",): profile.per_run(n) for stack, n in pooled.items()}
     total, covered = profile.total(profile.metric), sum(stacks.values())
     if stacks and total > covered and not math.isclose(total, covered):

@@ -1,6 +1,8 @@
 """Each format is read back by its own reader, and must give the total that `summary` gives."""
 
+import gzip
 import io
+import json
 import math
 import os
 import re
@@ -325,6 +327,30 @@ def test_stacks_go_by_layer_and_line(layered, tmp_path):
 
     assert re.fullmatch(r"\(model\);net;2;infer.py:2;aten::linear;mm;mm \[\w+\] 3000000", last)
     assert re.search(r"3ms +2:x = second\(x\)", listing)
+
+
+def test_a_traces_device_kernels_go_by_layer_and_line(tmp_path):
+    def event(category, name, start, length, pid=9, **args):
+        where = {"pid": pid, "tid": 1, "ts": start, "dur": length}
+        return {"ph": "X", "cat": category, "name": name, "args": args} | where
+
+    events = [
+        event("python_function", "infer.py(2): main", 0, 50),
+        event("python_function", "nn.Module: Linear_0", 1, 40),
+        event("cpu_op", "aten::mm", 2, 30),
+        event("cuda_runtime", "cudaLaunchKernel", 3, 5, correlation=1),
+        event("kernel", "gemm", 10, 100, 0, correlation=1, device=0, stream=1),
+    ]
+    (path := tmp_path / "t.json").write_text(
+        json.dumps({"schemaVersion": 1, "traceEvents": events})
+    )
+    (device,) = load([str(path)], "t", Request(detail=EXPORTS["folded"].detail)).companions
+
+    stack = export("folded", device)[0].decode()
+
+    assert stack.startswith("(model);Linear_0;infer.py:2;aten::mm;gemm;")
+    assert stack.endswith(" 100000\n")
+    assert b"infer.py:2" in gzip.decompress(export("pprof", device)[0])
 
 
 def test_perfetto_slices_say_who_asked(layered):

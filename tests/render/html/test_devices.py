@@ -13,7 +13,7 @@ NAME = "<b>gemm</b>"
 
 
 def trace(rank, compute_us):
-    """Ten steps of 1 ms: a product, an all-reduce on another stream until 0.8 ms, and a wait."""
+    """Ten steps of 1 ms: a product, an all-reduce on another stream until 0.8 ms, then nothing."""
     events = []
 
     def add(category, name, start, length, pid, tid, **args):
@@ -28,7 +28,7 @@ def trace(rank, compute_us):
             add("cpu_op", op, start - 8, 7, 99, 1)
             add("cuda_runtime", "cudaLaunchKernel", start - 6, 4, 99, 1, **link)
             add("kernel", kernel, start, length, 0, stream, device=0, stream=stream, **link)
-        add("cuda_runtime", "cudaDeviceSynchronize", 1000 * step + 710, 90, 99, 1)
+    add("cuda_runtime", "cudaDeviceSynchronize", -2000, 900, 99, 1)
     info = {"rank": rank, "world_size": 2, "backend": "nccl"}
     devices = [{"id": 0, "name": "NVIDIA A100"}]
     return {"schemaVersion": 1, "deviceProperties": devices, "distributedInfo": info, "traceEvents": events}  # fmt: skip
@@ -49,7 +49,7 @@ def test_ranks_stand_side_by_side_and_add_up_to_their_span(open_report, job):
     assert page.each(".split:last-child .piece", "e.ariaLabel") == [
         "compute: 7.00 ms, 71.4%",
         "exposed communication: 1.00 ms, 10.2%",
-        "idle: synchronisation: 1.80 ms, 18.4%",
+        "idle: host launch: 1.80 ms, 18.4%",
     ]
     assert not any(cut_off(page))
 

@@ -41,7 +41,7 @@ class _Numbered(dict[_Key, int]):
 
 def write(profile: Profile, selection: Selection, out: BinaryIO) -> list[str]:
     columns = {metric: _weights(profile, selection, metric) for metric in profile.metrics}
-    if recorded := stacks.recorded_stacks(profile, selection):
+    if recorded := stacks.call_stacks(profile, selection):
         columns[profile.metric] = {tuple(map(_Frame, s)): n for s, n in recorded.items()}
     elif profile.calls is not None:
         columns[profile.metric], columns[_CALLS] = defaultdict(int), defaultdict(int)

@@ -5,7 +5,6 @@ from typing import Any
 from kernlens.analysis.compare.comparison import Comparison
 from kernlens.analysis.compare.rows import ComparisonRow
 from kernlens.render.html.sites import named
-from kernlens.render.views.compare_run import waiting
 from kernlens.render.views.compare_table import span_of, words
 
 _SITES_OF_A_SIDE, _SITES_OF_A_GROUP = 8, 1
@@ -26,7 +25,7 @@ def data_of(comparison: Comparison, limit: int) -> dict[str, Any]:
             "ratio": comparison.total_ratio,
             **_interval(comparison, comparison.interval),
             # Where a device's waiting decided it, the verdict is not about these rows.
-            "verdict": None if waiting(comparison) else comparison.verdict.value,
+            "verdict": None if comparison.waiting else comparison.verdict.value,
         },
         "row_count": len(entries),
         "rows": [_row(comparison, entry) for entry in entries[:limit]],

@@ -1,6 +1,6 @@
 // The model's layers as a tree that opens and closes. Under each are its own ops.
 
-const [OPENING_LAYERS, TINY_OF_WHOLE] = [14, 0.002];
+const [OPENING_LAYERS, TINY_OF_MODEL] = [14, 0.002];
 // Of the others, what is under both shares, of the whole and of its parent, stays in a row that opens.
 const [SMALL_OF_WHOLE, SMALL_OF_PARENT] = [0.025, 0.15];
 // By path: what the reader opened or closed, which outlasts a switch to another input.
@@ -22,7 +22,7 @@ function showLayers(profile) {
   });
   // At first the costliest layers show, as in the terminal.
   const costliest = nodes
-    .filter(({ isOp, total }) => !isOp && total >= TINY_OF_WHOLE * profile.whole)
+    .filter(({ isOp, total }) => !isOp && total >= TINY_OF_MODEL * nodes[0].total)
     .sort((a, b) => b.total - a.total)
     .slice(0, OPENING_LAYERS);
   for (const parent of [...nodes]) {
