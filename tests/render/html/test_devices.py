@@ -28,7 +28,7 @@ def trace(rank, compute_us):
             add("cpu_op", op, start - 8, 7, 99, 1)
             add("cuda_runtime", "cudaLaunchKernel", start - 6, 4, 99, 1, **link)
             add("kernel", kernel, start, length, 0, stream, device=0, stream=stream, **link)
-    add("cuda_runtime", "cudaDeviceSynchronize", -2000, 900, 99, 1)
+    add("cuda_runtime", "cudaDeviceSynchronize", 10_000, 900, 99, 1)
     info = {"rank": rank, "world_size": 2, "backend": "nccl"}
     devices = [{"id": 0, "name": "NVIDIA A100"}]
     return {"schemaVersion": 1, "deviceProperties": devices, "distributedInfo": info, "traceEvents": events}  # fmt: skip
