@@ -125,6 +125,24 @@ def test_a_layout_is_blamed_on_the_layer_that_brought_it_in(stepped):
     assert (blame.layer, blame.cause) == ("first", "layout-copies")
 
 
+def test_a_change_that_costs_time_does_not_explain_a_gain(stepped):
+    conv, copy = (Origin("conv"), MM), (Origin("conv"), kernel("8", role=Role.DATA_MOVEMENT))
+
+    gained = compare(stepped("old", {conv: 10}), stepped("new", {conv: 2, copy: 1}))
+    lost = compare(stepped("old", {conv: 2}), stepped("new", {conv: 2, copy: 1}))
+
+    assert (gained.blame.cause, lost.blame.cause) == (None, "copies")
+
+
+def test_a_step_against_a_whole_run_is_said_and_passes_no_gate(stepped):
+    whole = timed("old", {MM: [9]}, format="torch-trace")
+
+    comparison = compare(whole, stepped("new", {(Origin("fc"), MM): 3}), CompareOptions(fail_on=10))
+
+    assert "new counts one step, and old its whole run" in printed(comparison)
+    assert comparison.gate.outcome == "unproven"
+
+
 def test_a_moderate_loss_needs_a_change_in_the_work(stepped):
     where = Origin("fc", "Linear")
     old = stepped("old", {"a": 8, (where, MM): 2})

@@ -67,6 +67,8 @@ def test_a_real_bert_pairs_between_an_h100_and_an_mi300(shared):
         assert result["counts"]["added"] == result["counts"]["removed"] == 0
         assert result["blame"]["line"] == "modeling_bert.py:364"
     assert result["rows"][0]["layer_type"] == "BertSdpaSelfAttention"
+    folded = kernlens.compare(*sides, by="layer", depth=3).to_dict()["blame"]["sentence"]
+    assert "attn_fwd instead of pytorch_flash::flash_fwd_kernel" in folded
 
 
 def test_a_real_run_that_data_loading_slowed(shared):

@@ -83,8 +83,9 @@ def _most_to_blame(comparison: Comparison) -> ComparisonRow | None:
         (row for row in rows if comparison.by and row.did_other_work), key=moved, default=None
     )
     if suspect and rival:
-        # With one launch, an interruption in a traced step can make any row stand out.
-        is_solid = noise_is_known or moved(rival) > _BEYOND_NOISE * comparison.whole
+        # Few steps are traced, so in one launch an interruption can make any row stand out.
+        is_solid = noise_is_known or not comparison.has_steps
+        is_solid = is_solid or moved(rival) > _BEYOND_NOISE * comparison.whole
         if is_solid and moved(suspect) < _PREFERRED * moved(rival):
             return rival
     if suspect and (moved(suspect) > 0 or not comparison.replicated):

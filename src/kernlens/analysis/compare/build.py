@@ -104,6 +104,10 @@ def _notes(
             shorter=shorter.label,
             unscaled=ratio(ratio_of(before, after)),
         )
+    if bool(baseline.steps) != bool(candidate.steps):
+        stepped, whole = (baseline, candidate) if baseline.steps else (candidate, baseline)
+        template = "{stepped} counts one step, and {whole} its whole run. Record both in one way."
+        yield Caveat.of("one-step", None, template, stepped=stepped.label, whole=whole.label)
     for side in (baseline, candidate):
         if side.incomplete:
             template = "{label} was cut short, so its total says nothing about the whole run."

@@ -44,6 +44,10 @@ class Work:
     def ops(self) -> dict[str, float]:
         return _sums((part.site.op or "", part.total) for part in self.parts)
 
+    @cached_property
+    def host_ops(self) -> dict[str, float]:
+        return _sums((part.origin.host_op or "", part.total) for part in self.parts)
+
     def of(self, *roles: Role) -> list[tuple[Kernel, Part]]:
         return [(kernel, part) for kernel, part in self.kernels if kernel.role in roles]
 
@@ -255,14 +259,17 @@ def _copies(old: Work, new: Work) -> Cause | None:
     # One copy is several ops, one inside the other.
     was, now = (sum(p.calls for k, p in side if k.op == copy.op) for side in (before, after))
     change = Change("copies", *(round(n, 1) for n in ((was, now) if was != now else calls)))
-    what = f"with {copy.op}"
-    if spent < 0:
-        return Cause("copies", f"now copies less data {what}", change)
-    if len(set(_layouts(copy))) > 1:
+    if spent > 0 and len(set(_layouts(copy))) > 1:
         layouts = " and ".join(dict.fromkeys(_layouts(copy)))
         words = f"now copies its data to change the layout, between {layouts}"
         return Cause("layout-copies", words, change)
-    return Cause("copies", f"now copies more data {what}", change)
+    words = f"now copies {'more' if spent > 0 else 'less'} data with {copy.op}"
+    return None if _is_outweighed(spent, old, new) else Cause("copies", words, change)
+
+
+def _is_outweighed(effect: float, old: Work, new: Work) -> bool:
+    """A change is no cause if the row went the other way, and much further."""
+    return (old.total - new.total) * effect > 2 * effect**2
 
 
 def _field(name: str, noun: str, values: Callable[[Kernel], Iterable[str]]) -> _Rule:
@@ -290,7 +297,9 @@ def _overhead(old: Work, new: Work) -> Cause | None:
 def _more_ops(old: Work, new: Work) -> Cause | None:
     for mine, other, verb in ((new, old, "now also runs"), (old, new, "no longer runs")):
         own = [op for op in mine.computing if op not in other.computing]
-        if sum(mine.computing[op] for op in own) > _LITTLE * mine.total:
+        spent = sum(mine.computing[op] for op in own)
+        effect = spent if mine is new else -spent
+        if spent > _LITTLE * mine.total and not _is_outweighed(effect, old, new):
             op = max(own, key=mine.computing.__getitem__)
             change = Change("op", None, op) if mine is new else Change("op", op, None)
             return Cause("other-ops", f"{verb} {op}", change)
@@ -303,12 +312,14 @@ def _calls(old: Work, new: Work) -> Cause | None:
     was, now = (sum(p.calls for k, p in work.kernels if k.op == op) for work in (old, new))
     if not was or abs(now - was) < max(0.5, _LITTLE * was):
         return None
+    if _is_outweighed(old.ops[op] * (now / was - 1), old, new):
+        return None
     words = f"now calls {op} {counted(round(now, 1), 'time')} instead of {count(round(was, 1))}"
     return Cause("calls", words, Change("calls", round(was, 1), round(now, 1)))
 
 
 def _host_op(old: Work, new: Work) -> Cause | None:
-    before, after = (_sums((p.origin.host_op or "", p.total) for p in w.parts) for w in (old, new))
+    before, after = old.host_ops, new.host_ops
     was, now = (max(ops, key=ops.__getitem__) for ops in (before, after))
     if not (was and now) or was in after or now in before:
         return None
@@ -316,6 +327,13 @@ def _host_op(old: Work, new: Work) -> Cause | None:
 
 
 def _device_kernel(old: Work, new: Work) -> Cause | None:
+    # The costliest kernels of a layer's two sides may serve different ops.
+    shared = [op for op in new.host_ops if op in old.host_ops]
+    if shared:
+        op = max(shared, key=lambda op: abs(new.host_ops[op] - old.host_ops[op]))
+        old, new = (
+            Work([p for p in w.parts if (p.origin.host_op or "") == op], w.side) for w in (old, new)
+        )
     if not (cause := _other_op(old, new)):
         return None
     was, now = (clipped(str(name), _KERNEL_NAME) for name in cause.change[1:])

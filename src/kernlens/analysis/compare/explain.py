@@ -119,7 +119,8 @@ def _about_groups(
     comparison: Comparison, cause: str, entries: list[ComparisonRow], size: str
 ) -> str | None:
     if len(entries) > 1:
-        example = _example(entries, cause) if cause not in ("shape", "calls") else ""
+        is_named = cause in (*_FIELDS, "gradients") and cause != "shape"
+        example = _example(entries, cause) if is_named else ""
         rows = counted(len(entries), comparison.noun)
         return f"{rows} {_GROUP_VERBS.get(cause, 'changed')}{example}: {size}."
     (entry,) = entries

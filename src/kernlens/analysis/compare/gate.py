@@ -87,7 +87,9 @@ def _guesses(
         yield Caveat.of("fewer-calls", None, template, label=candidate.label)
     if comparison.other_inputs:
         yield Caveat.of("other-inputs", None, "The two sides had different input shapes.")
-    yield from (n for n in comparison.notes if isinstance(n, Caveat) and n.kind == "cold")
+    for note in comparison.notes:
+        if isinstance(note, Caveat) and note.kind in ("cold", "one-step"):
+            yield note
     if lost := new.profile.losses.count:
         costliest = max(row.candidate.mean or 0 for row in kernels) or candidate.total
         at_worst = candidate.total + new.profile.per_run(lost) * costliest
