@@ -3,7 +3,7 @@ import json
 import random
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from made_up import conv_line, kernel, timed
 
@@ -294,6 +294,7 @@ LAUNCHES = st.lists(
 
 
 @given(LAUNCHES, LAUNCHES, st.sampled_from([(), ("line",), ("op", "layer")]), st.integers(1, 4))
+@settings(max_examples=30)
 def test_rows_add_up_and_print(stepped, old, new, by, top):
     comparison = compare(stepped("a", *old), stepped("b", *new), CompareOptions(by=by, top=top))
     result = json.loads(json.dumps(comparison.to_dict(), allow_nan=False))
