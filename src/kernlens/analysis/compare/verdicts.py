@@ -8,7 +8,6 @@ from kernlens.analysis.compare.side_costs import SideCosts
 from kernlens.analysis.significance import (
     SMALLEST_BY_TURNS,
     SMALLEST_CHANGE,
-    Judgement,
     Sample,
     Verdict,
     judge,
@@ -61,10 +60,6 @@ def passed(baseline: float, candidate: float, thresh: float) -> Verdict:
     if candidate > baseline * limit:
         return Verdict.WORSE
     return Verdict.BETTER if baseline > candidate * limit else Verdict.SAME
-
-
-def covering(judgement: Judgement, ratio: float | None) -> Judgement:
-    return judgement.covering(ratio)
 
 
 def _by_threshold(comparison: Comparison, kernels: Sequence[ComparisonRow]) -> None:

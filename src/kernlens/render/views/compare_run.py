@@ -101,7 +101,3 @@ def _wall(wall: Wall) -> str:
     if wall.explained < 0.005:
         return f"{text}. The kernels explain none of that difference."
     return f"{text}. The kernels explain {wall.explained:.0%} of that difference."
-
-
-def waiting(comparison: Comparison) -> bool:
-    return comparison.waiting is not None
