@@ -57,21 +57,35 @@ typedef struct {
     size_t hint_offset, widest;
     uint64_t seed;
     uint32_t previous;
-    PyObject *classify, *others;
-    Buffer lines, slots, times, starts;
+    PyObject *classify;
+    PyThreadState *released; /* NULL while it holds the GIL */
+    Buffer others, lines, slots, times, starts;
 } Pass;
 
+/* A line that is left to Python. */
+typedef struct {
+    int64_t number;
+    Text line;
+} Other;
+
 enum { FAILED = -1, UNSURE = 0, SURE = 1 };
+
+/* A pass starts without the GIL, so that the next block is read meanwhile. Once it needs Python it
+   keeps the GIL, since taking it for each new kernel would wait on other threads each time. */
+static void hold_gil(Pass *pass) {
+    if (pass->released) PyEval_RestoreThread(pass->released);
+    pass->released = NULL;
+}
+
+/* What runs out of memory can't raise without the GIL, so its method does it here. */
+static PyObject *failed(void) { return PyErr_Occurred() ? NULL : PyErr_NoMemory(); }
 
 static int append(Buffer *buffer, const void *data, size_t size) {
     if (size == 0) return 0;
     if (size > buffer->room - buffer->size) {
         size_t room = (buffer->size + size) * 2;
         char *grown = realloc(buffer->data, room);
-        if (!grown) {
-            PyErr_NoMemory();
-            return -1;
-        }
+        if (!grown) return -1;
         buffer->data = grown;
         buffer->room = room;
     }
@@ -106,15 +120,16 @@ static const char *find(Text text, Text part) {
 }
 
 /* Convert as float() does. The text is a number of under 64 bytes. */
-static double to_double(Text text) {
+static double to_double(Pass *pass, Text text) {
     char copy[64];
+    hold_gil(pass);
     memcpy(copy, text.start, text.size);
     copy[text.size] = '\0';
     return PyOS_string_to_double(copy, NULL, NULL);
 }
 
 /* Accept what %g prints, as scanner._TIME does. */
-static int read_time(Text text, double *value) {
+static int read_time(Pass *pass, Text text, double *value) {
     static const double TENS[] = {1e0, 1e1, 1e2,  1e3,  1e4,  1e5,  1e6,  1e7,
                                   1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15};
     const char *at = text.start, *end = at + text.size;
@@ -134,7 +149,7 @@ static int read_time(Text text, double *value) {
     if (at < end && !(end - at == 4 && at[0] == 'e' && (at[1] == '+' || at[1] == '-') &&
                       is_digit(at[2]) && is_digit(at[3])))
         return 0;
-    *value = to_double(text);
+    *value = to_double(pass, text);
     return 1;
 }
 
@@ -150,7 +165,7 @@ static const char *after_stamp(const char *at, const char *end) {
     return stop < end && *stop == ',' ? stop + 1 : NULL;
 }
 
-static int split(const Pass *pass, Record *record) {
+static int split(Pass *pass, Record *record) {
     const char *start = record->line.start, *end = start + record->line.size, *at = start;
     const Text opening = pass->opening;
     if (record->line.size < opening.size) return UNSURE;
@@ -170,7 +185,7 @@ static int split(const Pass *pass, Record *record) {
     record->stamp = (Text){stamp, (size_t)(key - stamp)};
     record->key = (Text){key, (size_t)(time - 1 - key)};
     record->time = (Text){time, (size_t)(end - time)};
-    return read_time(record->time, &record->time_ms);
+    return read_time(pass, record->time, &record->time_ms);
 }
 
 static uint64_t hash_of(Text text, uint64_t hash) {
@@ -204,10 +219,7 @@ static int reserve(Scanner *self) {
     if (2 * count < self->bucket_count) return 0;
     size_t size = self->bucket_count ? 2 * self->bucket_count : 1024;
     uint32_t *buckets = count < INT32_MAX ? calloc(size, sizeof *buckets) : NULL;
-    if (!buckets) {
-        PyErr_NoMemory();
-        return -1;
-    }
+    if (!buckets) return -1;
     for (uint32_t number = 1; number <= count; number++) {
         size_t at = (size_t)entry_at(self, number)->hash & (size - 1);
         while (buckets[at]) at = (at + 1) & (size - 1);
@@ -220,11 +232,12 @@ static int reserve(Scanner *self) {
 }
 
 /* Ask Python about a key that is new. */
-static int classify(const Pass *pass, const Record *record, int32_t *slot) {
+static int classify(Pass *pass, const Record *record, int32_t *slot) {
     int printable = 1;
     for (size_t at = 0; at < record->key.size; at++)
         printable &= (unsigned char)(record->key.start[at] - ' ') <= '~' - ' ';
     if (!printable) return UNSURE;
+    hold_gil(pass);
     PyObject *answer = PyObject_CallFunction(
         pass->classify, "Ls#y#s#", (long long)record->number, record->stamp.start,
         (Py_ssize_t)record->stamp.size, record->key.start, (Py_ssize_t)record->key.size,
@@ -290,7 +303,7 @@ static int book(Scanner *self, Pass *pass, const Record *record) {
     if (record->slot < 0) return 0;
     if (self->keep_calls) {
         Text stamp = record->stamp;
-        double start = stamp.size ? to_double((Text){stamp.start, stamp.size - 1}) : NAN;
+        double start = stamp.size ? to_double(pass, (Text){stamp.start, stamp.size - 1}) : NAN;
         if (append(&pass->lines, &record->number, sizeof record->number) < 0 ||
             append(&pass->slots, &record->slot, sizeof record->slot) < 0 ||
             append(&pass->times, &record->time_ms, sizeof record->time_ms) < 0 ||
@@ -301,11 +314,19 @@ static int book(Scanner *self, Pass *pass, const Record *record) {
 }
 
 static int hand_back(Pass *pass, const Record *record) {
-    PyObject *pair = Py_BuildValue("Ly#", (long long)record->number, record->line.start,
-                                   (Py_ssize_t)record->line.size);
-    int status = pair ? PyList_Append(pass->others, pair) : -1;
-    Py_XDECREF(pair);
-    return status;
+    return append(&pass->others, &(Other){record->number, record->line}, sizeof(Other));
+}
+
+static PyObject *as_list(const Buffer *others) {
+    Py_ssize_t count = (Py_ssize_t)(others->size / sizeof(Other));
+    PyObject *list = PyList_New(count);
+    for (Py_ssize_t at = 0; list && at < count; at++) {
+        const Other *other = (const Other *)others->data + at;
+        PyObject *pair = Py_BuildValue("Ly#", (long long)other->number, other->line.start,
+                                       (Py_ssize_t)other->line.size);
+        if (!pair || PyList_SetItem(list, at, pair) < 0) Py_CLEAR(list);
+    }
+    return list;
 }
 
 static size_t letters(Text text) {
@@ -388,17 +409,18 @@ static PyObject *Scanner_scan(PyObject *object, PyObject *arguments) {
     }
     pass.hint_offset = (size_t)(hint - pass.opening.start);
     pass.seed = hash_of(pass.opening, (uint64_t)(uintptr_t)self);
-    if (!(pass.others = PyList_New(0))) return NULL;
 
     self->busy = 1;
+    pass.released = PyEval_SaveThread();
     int64_t count = scan_lines(self, &pass, (Text){block, (size_t)block_size}, first_line);
+    hold_gil(&pass);
     self->busy = 0;
-    PyObject *result = NULL;
-    if (count >= 0)
-        result = Py_BuildValue("OLn(NNNN)", pass.others, (long long)count, (Py_ssize_t)pass.widest,
+    PyObject *others = count < 0 ? failed() : as_list(&pass.others), *result = NULL;
+    if (others)
+        result = Py_BuildValue("NLn(NNNN)", others, (long long)count, (Py_ssize_t)pass.widest,
                                as_bytes(&pass.lines), as_bytes(&pass.slots), as_bytes(&pass.times),
                                as_bytes(&pass.starts));
-    Py_DECREF(pass.others);
+    release(&pass.others);
     release(&pass.lines);
     release(&pass.slots);
     release(&pass.times);
@@ -415,7 +437,7 @@ static PyObject *Scanner_add(PyObject *object, PyObject *arguments) {
         PyErr_SetString(PyExc_ValueError, "lines count from 1, and slots from 0");
         return NULL;
     }
-    if (add((Scanner *)object, line, slot, time) < 0) return NULL;
+    if (add((Scanner *)object, line, slot, time) < 0) return failed();
     Py_RETURN_NONE;
 }
 

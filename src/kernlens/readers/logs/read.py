@@ -73,11 +73,12 @@ class _Log:
         block, first_line = part.block, self.line_count + 1
         scanned = self._scan(block, first_line) if scans else None
         if scanned is None:
-            if readers := self._interested(block):
+            if readers := list(self._interested(block)):
                 _feed(readers, list(enumerate(split_lines(block), first_line)))
             self.line_count += block.count(b"\n") + (not block.endswith(b"\n"))
         else:
-            readers = self._interested(b"".join(line + b"\n" for _, line in scanned.others))
+            others = b"".join(line + b"\n" for _, line in scanned.others)
+            readers = list(self._interested(others))
             _feed(readers, [(n, line.decode(errors="replace")) for n, line in scanned.others])
             self.line_count += scanned.line_count
         self._unfinished = block[block.rfind(b"\n") + 1 :]
@@ -104,15 +105,13 @@ class _Log:
                 return scanned
         return None
 
-    def _interested(self, text: bytes) -> list[LogReader]:
-        readers = []
+    def _interested(self, text: bytes) -> Iterator[LogReader]:
         for row in self._formats:
             reader = self.readers.get(row.name)
             hinted = row.name == self._request.format or any(hint in text for hint in row.hints)
             if hinted or (reader and reader.waiting):
                 reader = reader or module(row.reader).Reader(self._name, self._request)
-                readers.append(self.readers.setdefault(row.name, reader))
-        return readers
+                yield self.readers.setdefault(row.name, reader)
 
     def _end_warm_up(self) -> None:
         self._flush()
