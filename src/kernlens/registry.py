@@ -39,6 +39,11 @@ class Library(NamedTuple):
 _ONEDNN, _LOGS = "libraries.onednn.log", "readers.logs"
 _TRACES, _DEVICES, _SAMPLES = "readers.traces", "readers.devices", "readers.samples"
 _PROBE = "readers.probe.reader"
+# `perf script -F` can leave out any field, but a sample is known by its event or its frame.
+_PERF_HINTS = (
+    *(b"PERFILE2", b"2ELIFREP", b"clock", b"cycles", b"instructions", b"-misses", b"-faults"),
+    *(b"+0x", b" (/", b" (["),
+)
 
 # Where two formats detect one file, the earlier row takes it.
 FORMATS = (
@@ -123,7 +128,7 @@ FORMATS = (
     Format(
         "perf-report", f"{_SAMPLES}.perf_report", (b"[.]", b"[k]", b"Samples:"), family="samples"
     ),
-    Format("perf", f"{_SAMPLES}.perf", (b"PERFILE2", b":"), family="samples"),
+    Format("perf", f"{_SAMPLES}.perf", _PERF_HINTS, family="samples"),
 )
 
 LIBRARIES = (
