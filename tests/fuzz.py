@@ -19,6 +19,8 @@ import importlib.util
 import io
 import json
 import os
+import random
+import re
 import resource
 import runpy
 import shutil
@@ -40,6 +42,7 @@ READERS = {
 SEED_BYTES, WHOLE_SEED_BYTES = 3000, 100_000
 LIMITS = ["-timeout=10", "-rss_limit_mb=2000"]
 SANITIZED = {"scanner": "onednn", "folding": "perf", "trace-scanner": "torch-trace"}
+ODD_VALUES = b'0 0 1 -1 0.5 1e-320 1e14 1e308 4294967296 99999999999999999999 "" [] null'.split()
 OTHERS = ["recording", "nsys-tables", "benchdnn-command", "perf-map", "onnx-registry", "tuning"]
 TARGETS = [*SANITIZED, "detection", *READERS, *OTHERS]
 
@@ -257,8 +260,22 @@ def use_sanitized() -> None:
         spec.loader.exec_module(sys.modules[name])
 
 
+def with_an_odd_value(data: bytes, draw: random.Random) -> bytes:
+    """Replace a number or a string. Changes to single bytes seldom leave JSON whole."""
+    values = list(re.finditer(rb'-?\d+(?:\.\d+)?|(?<=: )"[^"\n]*"', data))
+    if not values:
+        return data
+    value, other = draw.choice(values), draw.choice(values)
+    return data[: value.start()] + draw.choice([*ODD_VALUES, other[0]]) + data[value.end() :]
+
+
 def fuzz(target: str, corpus: Path, flags: list[str]) -> None:
     import atheris
+
+    def mutate(data: bytes, most: int, seed: int) -> bytes:
+        if seed % 3:
+            return atheris.Mutate(data, most)
+        return with_an_odd_value(data, random.Random(seed))[:most]
 
     use_sanitized()
     corpus.mkdir(parents=True, exist_ok=True)
@@ -268,7 +285,9 @@ def fuzz(target: str, corpus: Path, flags: list[str]) -> None:
             with contextlib.suppress(Exception):  # the fuzzer runs it again, and reports it
                 exercise(target, seed, Path(folder))  # instrumenting imports would pass for a hang
         arguments = [sys.argv[0], str(corpus), *flags]
-        atheris.Setup(arguments, lambda data: exercise(target, data, Path(folder)))
+        atheris.Setup(
+            arguments, lambda data: exercise(target, data, Path(folder)), custom_mutator=mutate
+        )
         atheris.Fuzz()
 
 
