@@ -92,6 +92,21 @@ def test_every_node_runs_with_its_recorded_shapes(recording, run_kernlens):
         assert results[op]["accuracy"]["passed"]
 
 
+def test_like_nodes_have_a_share_of_peak_unless_their_arithmetic_is_unknown(
+    recording, run_kernlens
+):
+    runs = (
+        run_kernlens("summary", recording, "--by", by, "--top", 99, "--format", "json")
+        for by in ("kernel", "op,shape")
+    )
+
+    alone, grouped = (
+        {row["op"]: row["share_of_peak"] for row in run.json["profiles"][0]["rows"]} for run in runs
+    )
+    assert grouped["MatMul"] == pytest.approx(alone["MatMul"]) and alone["MatMul"] > 0
+    assert alone["DynamicQuantizeMatMul"] is None
+
+
 @pytest.mark.parametrize("op", ["DynamicQuantizeMatMul", "Conv"])
 def test_a_fused_node_is_a_valid_model(recording, run_kernlens, tmp_path, op):
     assert (

@@ -1,7 +1,9 @@
 import ast
+import io
 import runpy
 import subprocess
 import sys
+from contextlib import redirect_stdout
 from pathlib import Path
 
 import pytest
@@ -27,7 +29,9 @@ def trace(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def listing():
-    return subprocess.run([sys.executable, "-c", schemas.LISTING], capture_output=True).stdout
+    with redirect_stdout(io.StringIO()) as printed:
+        exec(schemas.LISTING, {})
+    return printed.getvalue().encode()
 
 
 def write(folder, listing, name, *inputs, device="cpu", check=False):
