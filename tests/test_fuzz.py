@@ -4,14 +4,19 @@ import subprocess
 import sys
 
 import pytest
-from fuzz import FIXTURES, ROOT, TARGETS, exercise, sanitized, seeds
+from fuzz import FIXTURES, ROOT, SANITIZED, TARGETS, exercise, sanitized, seeds
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 FINDS = sorted(FIXTURES.glob("fuzz/*/*"))
 SCAN_AT_RANDOM = """
-import random, fuzz
+import pathlib, random, sys, fuzz
 fuzz.use_sanitized()
+for target in fuzz.SANITIZED:
+    for seed in fuzz.seeds(target)[:3]:
+        for data in (seed, seed[: len(seed) // 2]):
+            (path := pathlib.Path(sys.argv[1], "input")).write_bytes(data)
+            fuzz.CHECKS[target](path)
 from kernlens.readers.logs import scanner
 draw = random.Random(0)
 parts = b"x_v, x_v, x_v, _v, x k k 1, 1.5, ,1 ,0.25 ,1e-05 , . e - 0 \\xff \\0".split(b" ")
@@ -32,7 +37,8 @@ def test_what_the_fuzzer_found(path, tmp_path):
     exercise(path.parent.name, path.read_bytes(), tmp_path)
 
 
-@pytest.mark.parametrize("target", TARGETS)
+# Each C module has a property test of its own, beside its reader's.
+@pytest.mark.parametrize("target", [target for target in TARGETS if target not in SANITIZED])
 @settings(max_examples=20)
 @given(data=st.data())
 def test_a_real_input_with_a_part_replaced(target, data, tmp_path):
@@ -47,7 +53,7 @@ def test_a_real_input_with_a_part_replaced(target, data, tmp_path):
     exercise(target, seed[:start] + part + seed[end:], tmp_path)
 
 
-def test_the_scanner_is_clean_under_sanitizers(tmp_path):
-    command = [sys.executable, "-c", SCAN_AT_RANDOM]
+def test_the_c_modules_are_clean_under_sanitizers(tmp_path):
+    command = [sys.executable, "-c", SCAN_AT_RANDOM, tmp_path]
 
     subprocess.run(command, env=sanitized(tmp_path), cwd=ROOT / "tests", check=True)
