@@ -1,4 +1,5 @@
 import shlex
+import signal
 import sys
 import time
 from pathlib import Path
@@ -53,6 +54,14 @@ def session(model):
 @pytest.fixture(scope="session")
 def module():
     return lambda words="": f"{shlex.join([sys.executable, str(PROGRAMS / 'module.py')])} {words}"
+
+
+@pytest.fixture
+def ctrl_c_works():
+    """A shell's background job ignores it, and so would the programs that a test starts."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
 
 
 @pytest.fixture(scope="session")

@@ -109,6 +109,7 @@ def test_pytorch_outputs_are_checked_on_unseeded_weights(tune, module):
     assert not any("themselves" in note for note in run.json["notes"])
 
 
+@pytest.mark.usefixtures("ctrl_c_works")
 def test_ctrl_c_prints_what_was_tried(session, model, tmp_path, all_gone):
     program = shlex.split(session("unoptimized=1 sleep=3 log=log", model(folded=12)))
     words = ["tune", "--only", "ort-optimization", "--format", "json", "--", *program]

@@ -140,6 +140,7 @@ def started(tmp_path, *words):
     return subprocess.Popen(command, cwd=tmp_path, stdout=pipe, stderr=pipe, text=True)
 
 
+@pytest.mark.usefixtures("ctrl_c_works")
 def test_ctrl_c_prints_the_whole_pairs(session, tmp_path, all_gone, run_kernlens):
     command = session("sleep=5 log=log")
     with started(tmp_path, command, command, "--steps", "12", "--launches", "99", "-o", "r") as ab:
