@@ -1,11 +1,14 @@
 import ast
 import shutil
 import subprocess
+from collections import UserDict
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from kernlens.collectors import probes
+from kernlens.collectors.probes.records import shapes_of, shapes_text
 
 MODULES = sorted(Path(probes.__path__[0]).rglob("*.py"))
 
@@ -32,3 +35,10 @@ def test_probes_load_in_python_3_9(profiled):
 
     assert run.stderr.startswith("all loaded\n")
     assert "exited with status 7" in run.stderr
+
+
+@pytest.mark.parametrize("batch", [dict, UserDict])
+def test_inputs_are_found_in_a_tokenizers_batch(batch):
+    args, kwargs = (batch(ids=np.ones((4, 9), np.int64), name="text"),), {}
+
+    assert shapes_text(shapes_of((args, kwargs))) == "s64[4x9]"

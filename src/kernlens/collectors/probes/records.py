@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import UserDict
 from typing import Any, NamedTuple, Optional
 
 OPS = "ops"
@@ -93,6 +94,8 @@ _MOST_ITEMS = 12
 
 def shapes_of(value: Any, depth: int = 3) -> tuple[Any, ...]:
     """Return the type and shape of each tensor in some arguments or results, but no value."""
+    if isinstance(value, UserDict):  # such as a tokenizer's result
+        value = value.data
     if isinstance(value, dict):
         value = list(value.values())
     if isinstance(value, (list, tuple)):
