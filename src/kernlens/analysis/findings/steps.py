@@ -15,7 +15,8 @@ def outside_model(costs: RunCosts) -> Finding | None:
         return None
     # Ops in no layer may also be a loss or an optimizer, or all that a plain trace has.
     has_layers = any(origin.layer is not None for origin in costs.run.origins)
-    with_ops = has_layers and costs.run.steps and not costs.run.conditions.trains
+    with_ops = has_layers and costs.run.steps
+    with_ops = with_ops and not (costs.run.conditions.trains or costs.pool_is_starved)
     parts = [
         (origin, kernel, cost.total)
         for origin, kernel, cost in costs.by_origin()
@@ -24,10 +25,7 @@ def outside_model(costs: RunCosts) -> Finding | None:
         or (with_ops and origin.layer is None and kernel.op != UNTRACED)
     ]
     stakes, places = wording.by_kernel(parts)
-    conditions, queued_ms = costs.run.conditions, 0.0
-    if (conditions.step_cpu_ms or 0) < thresholds.SHORT_STEP_CPU_MS:
-        queued_ms = (conditions.run_queue_share or 0) * costs.whole
-    if not costs.matters(stake(stakes) - queued_ms, thresholds.OUTSIDE_SHARE):
+    if not costs.matters(_without_queueing(costs, stake(stakes)), thresholds.OUTSIDE_SHARE):
         return None
     loading = sum(time for origin, _, time in parts if origin.layer_type == LOADER)
     evidence = f"Work outside the model takes {wording.share(costs, stakes)}."
@@ -44,6 +42,16 @@ def outside_model(costs: RunCosts) -> Finding | None:
         }[costs.run.conditions.loader_workers]
         remedy = remedies.LOADER_WORKERS
     return wording.finding(costs, "outside-model", stakes, evidence, cause, advice, remedy, places)
+
+
+def _without_queueing(costs: RunCosts, outside_ms: float) -> float:
+    """Return the least of the time outside the model that was not a wait for a core."""
+    cpu_ms = costs.run.conditions.step_cpu_ms or 0
+    if cpu_ms >= thresholds.SHORT_STEP_CPU_MS and not costs.pool_is_starved:
+        return outside_ms
+    queued_ms = (costs.run.conditions.run_queue_share or 0) * costs.whole
+    asleep_ms = costs.whole - queued_ms - cpu_ms
+    return max(outside_ms - queued_ms, min(outside_ms, asleep_ms))
 
 
 def cpu_starved(costs: RunCosts) -> Finding | None:
