@@ -245,7 +245,9 @@ def test_other_logs_are_not_taken_for_perf(text):
 
 def test_no_other_fixture_is_taken_for_perf(fixtures):
     others = [
-        p for p in fixtures.rglob("*") if p.is_file() and not re.search(r"perf/.*\.txt", str(p))
+        p
+        for p in fixtures.rglob("*")
+        if p.is_file() and not re.search(r"perf/.*\.txt|fuzz/", str(p))
     ]
 
     assert [path for path in others if perf.detect(path.read_bytes()[:65536])] == []
@@ -419,6 +421,14 @@ def test_summing_changes_nothing_in_damaged_text(fold, read, data):
     for _ in range(data.draw(st.integers(0, 2))):
         at, length = data.draw(st.integers(0, len(text))), data.draw(st.integers(0, 40))
         text = text[:at] + data.draw(st.text("\n\t :().#0f[]/+", max_size=3)) + text[at + length :]
+
+    assert everything(read, text, FOLDS[fold]) == everything(read, text, None)
+
+
+@pytest.mark.parametrize("fold", FOLDS)
+def test_summing_changes_nothing_where_two_samples_are_glued(fold, read):
+    line = FLAT.splitlines(keepends=True)[0]
+    text = line * 3 + line[:-7] + line[30:] + line * 3
 
     assert everything(read, text, FOLDS[fold]) == everything(read, text, None)
 

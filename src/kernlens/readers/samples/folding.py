@@ -21,6 +21,7 @@ _SAMPLE = re.compile(
 _TIME = re.compile(rb"(?<!\S)(\d{1,12}\.\d{6,9}):")
 _EVENT = re.compile(rb"[A-Za-z_][!-')-~]{0,200}")
 _FRAMES = re.compile(rb"[ -~]*+(?:\n\t[ -~]*+)*+\n?")
+_LIBRARY = re.compile(rb" \([^()\n]*+(?:\(deleted\))?\)(?:\n|$)")
 _NEEDS_REPAIR = re.compile(rb"PERF_RECORD_|\.\d{6,9}:|&[lg]t;|\[0?m")
 _SEARCHED = 1 << 16
 
@@ -85,7 +86,10 @@ def folded(block: bytes, are_alike: Callable[[float, float], bool]) -> Folded | 
         frames = b"0 %b+0x0%b" % (symbol, rest) if symbol else rest
         if not (_EVENT.fullmatch(event) and _FRAMES.fullmatch(frames)):
             return None
-        if _NEEDS_REPAIR.search(frames.partition(b"\n")[0]):
+        opening, _, stack = frames.partition(b"\n")
+        if _NEEDS_REPAIR.search(opening) or (not symbol and opening and stack.strip()):
+            return None
+        if symbol and not _LIBRARY.match(rest):  # the dropped offset may be part of a name
             return None
         text = frames.decode().strip("\n")
         samples.append((str(periods), event.decode(), text, count))

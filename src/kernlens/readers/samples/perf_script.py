@@ -6,6 +6,7 @@
 """
 
 import re
+from collections import Counter
 from collections.abc import Callable, Iterator
 from typing import TypeAlias
 
@@ -78,6 +79,10 @@ class Script:
         head = "\n".join(map(plain, source.head.decode(errors="replace").split("\n")))
         self._opening = _TIMED if _TIMED.search(head) else _UNTIMED
         first = self._opening.search(head)
+        found = (self._opening.search(s) for s in head.split("\n") if "PERF_RECORD_" not in s)
+        # Whether samples lack an event and a period. The first alone could be a damaged one.
+        layouts = Counter((not one[3], not one[2]) for one in found if one)
+        self._layout = max(layouts, key=layouts.__getitem__, default=None)
         frame = _FIRST_FRAME.search(head, first.end()) if first else None
         # Without stacks a frame follows its sample's own fields, which are no prefix.
         usable = frame and frame[1].strip() and not self._opening.search(frame[1])
@@ -87,7 +92,8 @@ class Script:
 
     def __iter__(self) -> Iterator[Sample]:
         search = self._opening.search
-        time = period = event = layout = None
+        time = period = event = None
+        layout = self._layout
         lines: list[str] = []  # of the sample that is open
         in_damage = False
         for piece in self._pieces():
