@@ -15,7 +15,7 @@ def outside_model(costs: RunCosts) -> Finding | None:
         return None
     # Ops in no layer may also be a loss or an optimizer, or all that a plain trace has.
     has_layers = any(origin.layer is not None for origin in costs.run.origins)
-    with_ops = has_layers and costs.run.steps
+    with_ops = has_layers and costs.run.steps is not None
     with_ops = with_ops and not (costs.run.conditions.trains or costs.pool_is_starved)
     parts = [
         (origin, kernel, cost.total)
