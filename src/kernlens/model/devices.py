@@ -5,13 +5,11 @@ from __future__ import annotations
 from array import array
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
+from kernlens.model.calls import Calls
 from kernlens.model.origins import Origin
 from kernlens.model.sites import Kernel
-
-if TYPE_CHECKING:
-    from kernlens.model.profile import Calls
 
 # The host ops of kernels that have none.
 GRAPH_LAUNCH = "(graph launch)"

@@ -6,7 +6,6 @@ distinct sites and not the size of the input.
 
 from __future__ import annotations
 
-from array import array
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -14,6 +13,7 @@ from enum import Flag, auto
 from pathlib import Path
 from typing import NamedTuple
 
+from kernlens.model.calls import Calls
 from kernlens.model.caveats import Caveat, Losses
 from kernlens.model.conditions import Conditions
 from kernlens.model.costs import Basis, Cost, Metric
@@ -31,24 +31,6 @@ class Detail(Flag):
     STACKS = auto()
     LINES = auto()
     ALL = CALLS | STACKS | LINES
-
-
-@dataclass(slots=True)
-class Calls:
-    """Single calls in logged order, as columns: `kernels[index[i]]` took `duration_ms[i]`."""
-
-    kernels: list[Kernel] = field(default_factory=list)
-    index: array[int] = field(default_factory=lambda: array("i"))
-    duration_ms: array[float] = field(default_factory=lambda: array("d"))
-    """Exclusive, like every cost."""
-    start_ms: array[float] = field(default_factory=lambda: array("d"))
-    """NaN where the log has no timestamp."""
-    span_ms: array[float] | None = None
-    """For events that nest: the duration with the children included."""
-    thread: array[int] | None = None
-    origins: list[Origin] = field(default_factory=list)
-    origin_index: array[int] | None = None
-    """Where the input says: `origins[origin_index[i]]` asked for call `i`."""
 
 
 class SourceLine(NamedTuple):

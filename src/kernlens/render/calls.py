@@ -6,8 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kernlens.analysis.selection import Selection
+from kernlens.model.calls import Calls
 from kernlens.model.origins import NO_ORIGIN, Origin
-from kernlens.model.profile import Calls, Profile, Run
+from kernlens.model.profile import Profile, Run
 from kernlens.model.sites import Kernel, Site
 
 

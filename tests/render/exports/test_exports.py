@@ -22,9 +22,10 @@ from perfetto.protos.perfetto.trace.perfetto_trace_pb2 import Trace, TrackEvent
 import kernlens
 from kernlens.analysis.selection import Selection
 from kernlens.analysis.summary import SummaryOptions, summarize
+from kernlens.model.calls import Calls
 from kernlens.model.costs import EXEC_TIME
 from kernlens.model.origins import ORIGIN_FIELDS, Origin
-from kernlens.model.profile import Calls, Profile, Run
+from kernlens.model.profile import Profile, Run
 from kernlens.model.sites import KERNEL_FIELDS, Kernel
 from kernlens.readers.load import load
 from kernlens.readers.request import Request

@@ -9,10 +9,11 @@ from render.html.browsers import MINUS, cut_off, number, numbers, one_browser, p
 
 import kernlens
 from kernlens.analysis.compare.comparison import CompareOptions
+from kernlens.model.calls import Calls
 from kernlens.model.caveats import Caveat
 from kernlens.model.costs import EXEC_TIME
 from kernlens.model.origins import Origin
-from kernlens.model.profile import Calls, Profile, Run
+from kernlens.model.profile import Profile, Run
 from kernlens.model.sites import Kernel
 
 MARKUP = '</script><!--<img src=x onerror=alert(1)><a href="x">%{y}&amp;`a`'

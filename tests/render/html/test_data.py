@@ -11,9 +11,10 @@ from hypothesis import strategies as st
 
 from kernlens.analysis.annotate.sources import SourceSearch
 from kernlens.analysis.compare.comparison import CompareOptions
+from kernlens.model.calls import Calls
 from kernlens.model.costs import EXEC_TIME
 from kernlens.model.devices import Device
-from kernlens.model.profile import Calls, Profile, Run
+from kernlens.model.profile import Profile, Run
 from kernlens.model.sites import Kernel
 from kernlens.render.html import assets, devices, page, report, thinning, timeline, trees
 

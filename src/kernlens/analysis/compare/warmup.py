@@ -8,8 +8,9 @@ from dataclasses import replace
 from itertools import pairwise
 
 from kernlens.errors import KernlensError
+from kernlens.model.calls import Calls
 from kernlens.model.costs import Basis, Cost
-from kernlens.model.profile import Calls, Profile, Run
+from kernlens.model.profile import Profile, Run
 from kernlens.model.sites import Site
 from kernlens.units import amount, counted
 

@@ -11,9 +11,10 @@ from typing import Any
 
 from kernlens import limits
 from kernlens.errors import KernlensError
+from kernlens.model.calls import Calls
 from kernlens.model.caveats import Caveat, Losses
 from kernlens.model.costs import CREATE_TIME, EXEC_TIME, Cost, Spread
-from kernlens.model.profile import Calls, Detail, Profile, Run
+from kernlens.model.profile import Detail, Profile, Run
 from kernlens.model.sites import Kernel, Site
 from kernlens.readers.logs import scanner
 from kernlens.readers.request import Request

@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from kernlens.model.calls import Calls
 from kernlens.model.costs import EXEC_TIME, Cost, Spread
 from kernlens.model.origins import Origin
-from kernlens.model.profile import Calls, Run
+from kernlens.model.profile import Run
 from kernlens.model.sites import Kernel
 from kernlens.readers.timeline.intervals import Times
 from kernlens.readers.timeline.nesting import Rows, Spans, slices

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from kernlens.model.calls import Calls
 from kernlens.model.devices import Device
-from kernlens.model.profile import Calls
 from kernlens.model.sites import Role
 from kernlens.render.stacks import MODEL
 
