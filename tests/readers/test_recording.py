@@ -65,6 +65,22 @@ def test_an_interruption_in_the_only_traced_step_is_not_its_ops_cost(fixtures, t
     assert 0 < ms < 0.25 * profile.total_ms
 
 
+def test_library_calls_from_a_slow_step_do_not_outweigh_their_ops(fixtures, tmp_path):
+    saved = (fixtures / "recording-torch/launch-1/probe.jsonl.gz").read_bytes()
+    process = json.loads(gzip.decompress(saved))
+    (phase,) = process["phases"]
+    for step in phase["times"]:
+        step[1:3] = [ms / (1 if step[4] == "lines" else 10) for ms in step[1:3]]
+    (tmp_path / "probe.jsonl").write_text(json.dumps(process))
+
+    profile = kernlens.load(tmp_path / "probe.jsonl")
+
+    onednn = next(one for one in profile.companions if one.format == "onednn")
+    ops = kernlens.summarize(profile, by="op").rows
+    ms = next(row["total_ms"] for row in ops if row["op"] == "aten::mkldnn_convolution")
+    assert onednn.total_ms == pytest.approx(ms, rel=0.01)
+
+
 def test_the_recorded_delimiter_applies_and_says_so(folder):
     profile = kernlens.load(folder)
 

@@ -22,8 +22,10 @@ from .torch_events import CLOCK, LAYER, Events
 from .torch_export import exported, scripted_layers
 from .torch_models import Layer, Models
 
-# No two are neighbours, and the gaps are odd, so that a loop that alternates is seen whole.
-_FIRST_TRACED = {0: LINES, 2: LINES, 4: OPS, 7: OPS, 10: OPS, 13: OPS, 16: OPS, 21: LINES}
+# A script's own stopwatch sees a traced step and the pause after it, which falls in the next. So
+# they come in runs, which also shows both halves of a loop that alternates.
+_FIRST_TRACED = {0: LINES, 2: LINES, 4: OPS, 5: OPS, 6: OPS, 50: OPS, 51: OPS, 52: LINES}
+_FIRST_SPACED = 75
 _MOST_TRACED = 40
 _SPACING = 1.4
 _SHARE_OF_RUN = 0.02
@@ -31,7 +33,7 @@ _PATIENCE_SECONDS = 4
 """Where steps have so many ops that tracing takes this long, and a fifth of the run, it pauses."""
 _MOST_CALLS = 2000
 _SETTLED_THREAD = 2
-_WARM_STEP = 7
+_WARM_STEP = 5
 _LOG_LEVEL = "KINETO_LOG_LEVEL"
 _NO_RANGE = nullcontext()
 
@@ -89,7 +91,7 @@ class TorchTracer:
             return None
         if number <= max(_FIRST_TRACED):
             return _FIRST_TRACED.get(number)
-        due = self._next.get(phase.name, 30)
+        due = self._next.get(phase.name, _FIRST_SPACED)
         if number < due or phase.traced >= _MOST_TRACED:
             return None
         if self._spent * 1000 > _SHARE_OF_RUN * phase.total_ms and phase.traced > 3:

@@ -1,22 +1,28 @@
 """The work that a step's ops asked for: calls into oneDNN and MKL, and kernels on a GPU."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
+from kernlens.model.calls import Calls
 from kernlens.model.caveats import Caveat
 from kernlens.model.costs import EXEC_TIME, Cost
 from kernlens.model.devices import NO_OP, Device
+from kernlens.model.origins import Origin
 from kernlens.model.profile import Detail, Profile, Run
+from kernlens.model.sites import Kernel
 from kernlens.readers.logs.read import NoRecords
 from kernlens.readers.probe.loops import Loop
 from kernlens.readers.probe.naming import Names
-from kernlens.readers.probe.saved import TIMELINE
+from kernlens.readers.probe.saved import TIMELINE, Trace
 from kernlens.readers.request import Request
 from kernlens.readers.source import Source
 from kernlens.readers.traces import torch_trace
 from kernlens.registry import format_named, module
+
+LayerOp = tuple[str | None, str | None]
 
 # For each library's format: the records that are its own, and those of them that are calls.
 _LIBRARIES = {
@@ -25,7 +31,9 @@ _LIBRARIES = {
 }
 
 
-def library_calls(loop: Loop, names: Names, source: str, request: Request) -> Iterator[Profile]:
+def library_calls(
+    loop: Loop, names: Names, host: Run, source: str, request: Request
+) -> Iterator[Profile]:
     """Yield a profile for each library, from the one step in which its log was on."""
     trace = next(iter(loop.line_traces), None)
     if trace is None:
@@ -46,7 +54,11 @@ def library_calls(loop: Loop, names: Names, source: str, request: Request) -> It
         calls = run.calls[0]
         asked = [names.origin(r.place, r.host_op) for r in records if is_call.search(r.text)]
         if len(asked) == len(calls.index):
+            if not loop.accelerators:
+                _fit_in_ops(calls, asked, _op_times(trace, names), host)
+            run.costs[EXEC_TIME].clear()
             for origin, index, ms in zip(asked, calls.index, calls.duration_ms, strict=True):
+                run.cost(EXEC_TIME, calls.kernels[index]).add_call(ms)
                 run.cost_from(origin, calls.kernels[index]).add_call(ms)
         if Detail.CALLS not in request.detail:
             run.calls.clear()
@@ -55,6 +67,31 @@ def library_calls(loop: Loop, names: Names, source: str, request: Request) -> It
             text = f"A step makes more {name} calls than a probe keeps. These are its first."
             profile.caveats.append(Caveat("partial-library-log", None, text))
         yield profile
+
+
+def _op_times(trace: Trace, names: Names) -> dict[LayerOp, float]:
+    times: dict[LayerOp, float] = defaultdict(float)
+    for row in trace.rows:
+        times[names.origin(trace.places[row.place]).layer, trace.ops[row.op][0]] += row.ms
+    return times
+
+
+def _fit_in_ops(
+    calls: Calls, asked: Sequence[Origin], while_logged: dict[LayerOp, float], host: Run
+) -> None:
+    """The logged step is slower than a typical one, whose ops the calls must not outweigh."""
+    room: dict[LayerOp, float] = defaultdict(float)
+    for origin, site, cost in host.by_origin(EXEC_TIME):
+        if isinstance(site, Kernel):
+            room[origin.layer, site.op] += cost.total
+    keys = [(origin.layer, origin.host_op) for origin in asked]
+    logged: dict[LayerOp, float] = defaultdict(float)
+    for key, ms in zip(keys, calls.duration_ms, strict=True):
+        logged[key] += ms
+    for number, key in enumerate(keys):
+        # Calls that even all its threads could not have held were given to the wrong op.
+        if 0 < room[key] < logged[key] <= while_logged[key] * (host.threads or 1):
+            calls.duration_ms[number] *= room[key] / logged[key]
 
 
 def timelines(request: Request) -> Iterator[Device]:

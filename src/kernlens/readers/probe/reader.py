@@ -58,7 +58,7 @@ def read(source: Source, request: Request) -> Profile:
     _add_costs(run, steps, loops, names)
     profile = Profile(source.name, FORMATS[first.phase.framework], [EXEC_TIME], [run])
     profile.caveats += dict.fromkeys(_caveats(loops, others, steps))
-    profile.companions += companions.library_calls(first, names, source.name, request)
+    profile.companions += companions.library_calls(first, names, run, source.name, request)
     cpus = run.conditions.usable_cpus
     for library in profile.companions:  # the calls of one process
         library.runs[0].conditions = Conditions(

@@ -10,9 +10,11 @@ from kernlens.model.sites import Kernel, Role
 from kernlens.readers.probe.loops import Loop
 from kernlens.readers.probe.saved import LINES, Place, Trace
 
-# What it costs each profiler to record an event, at least and at most. Beyond these, a
-# difference between traced and untraced steps is the machine's noise, which falls on every row.
-_EVENT_MS = {"torch": (0.001, 0.003), "ort": (0.005, 0.03)}
+# What it costs each profiler to record an event: at least, at most as a rule, and at most after an
+# op that has emptied the caches. Beyond these, a difference between traced and untraced steps is
+# the machine's noise, which falls on every row.
+_EVENT_MS = {"torch": (0.001, 0.003, 0.015), "ort": (0.005, 0.03, 0.03)}
+_UNSURE_SHARE = 0.4
 _MOST_DEDUCTED = 0.9
 _SPIKE = 2
 _ENOUGH_TRACES = 3
@@ -58,10 +60,14 @@ def typical_step(loop: Loop, kernel_of: KernelOf, step_ms: float) -> Parts:
     groups = [(inside, in_calls), (outside, 1 - in_calls)]
     if not (whole and all(_total(group) for group, _ in groups)):
         groups = [(parts, 1.0)]
+    corrects = not any(step.tracing for step in timed)
+    event_ms = _EVENT_MS.get(loop.phase.framework) if traces[0].tracing != LINES else None
+    if corrects and event_ms:
+        traced_ms = median(sum(row.ms for row in trace.rows) for trace in traces)
+        _deduct_events(parts, traced_ms - loop.median_ms, *event_ms)
     for group, share in groups:
-        if not any(step.tracing for step in timed):
-            event_ms = _EVENT_MS.get(loop.phase.framework) if traces[0].tracing != LINES else None
-            _deduct_tracing(group, _total(group) - share * loop.median_ms, event_ms)
+        if corrects and not event_ms:
+            _deduct_lines(group, _total(group) - share * loop.median_ms)
         factor = share * step_ms / (_total(group) or 1)
         for part in group.values():
             part.scale(factor)
@@ -125,14 +131,23 @@ def _cut_spikes(parts: Parts, line_traces: Sequence[Parts]) -> None:
                     part.scale(most / part.ms)
 
 
-def _deduct_tracing(parts: Parts, excess_ms: float, event_ms: tuple[float, float] | None) -> None:
+def _deduct_events(parts: Parts, excess_ms: float, least: float, usual: float, most: float) -> None:
     """Recording an event takes time from what holds it. Left in, it would pass for Python's."""
-    if event_ms:
-        least, most = event_ms
-        each = min(max(excess_ms / (sum(p.children for p in parts.values()) or 1), least), most)
-        for part in parts.values():
-            part.ms -= min(each * part.children, _MOST_DEDUCTED * part.ms)
-        return
+    gaps = [part for key, part in parts.items() if key.kernel.role is Role.OVERHEAD]
+    ops = [part for key, part in parts.items() if key.kernel.role is not Role.OVERHEAD]
+    for part in ops:
+        taken = min(least * part.children, _MOST_DEDUCTED * part.ms)
+        part.ms -= taken
+        excess_ms -= taken
+    each = min(max(excess_ms / (sum(part.children for part in gaps) or 1), least), most)
+    for part in gaps:
+        # Noise can pass for this cost, and must not wipe out a loop of tiny ops.
+        limit = max(usual * part.children, _UNSURE_SHARE * part.ms)
+        part.ms -= min(each * part.children, limit, _MOST_DEDUCTED * part.ms)
+
+
+def _deduct_lines(parts: Parts, excess_ms: float) -> None:
+    """Following lines slows only Python."""
     gaps = {key: part for key, part in parts.items() if key.kernel.role is Role.OVERHEAD}
     share = min(max(excess_ms, 0) / (_total(gaps) or 1), _MOST_DEDUCTED)
     for part in gaps.values():
