@@ -51,10 +51,19 @@ class Peak(NamedTuple):
         return min(one * cores, max(one, self.memory_gb_per_s))
 
     def roofline(
-        self, flops: float | None, size: float | None, dtype: str | None, threads: int | None
+        self,
+        flops: float | None,
+        size: float | None,
+        dtype: str | None,
+        threads: int | None,
+        among: float = 0,
     ) -> Roofline | None:
-        """Take the work of one call. Without `threads`, all cores count."""
-        limits = [Roofline(size / self.bandwidth(size, threads) / 1e6, "memory")] if size else []
+        """Take the work of one call. Without `threads`, all cores count.
+
+        `among` is all the data that passes through the caches before the call comes again.
+        """
+        bandwidth = self.bandwidth(max(size or 0, among), threads)
+        limits = [Roofline(size / bandwidth / 1e6, "memory")] if size else []
         if flops:
             if (rate := self.arithmetic(dtype, threads)) is None:
                 return None

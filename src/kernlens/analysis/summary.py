@@ -15,7 +15,7 @@ from kernlens.errors import KernlensError
 from kernlens.model.costs import Basis, Metric
 from kernlens.model.origins import ORIGIN_FIELDS
 from kernlens.model.profile import Profile
-from kernlens.model.sites import Function, Kernel
+from kernlens.model.sites import Function, Kernel, Site
 
 if TYPE_CHECKING:
     from kernlens.analysis.devices.efficiency import Speed
@@ -113,15 +113,38 @@ class ProfileSummary:
         if not ((ms := row.totals[self.profile.metric]) > 0 and self._peak):
             return None
         parts = [(site, self.profile.per_run(calls)) for site, calls in row.parts or ()]
-        threads, least_ms = self.profile.runs[0].threads, 0.0
-        for kernel, calls in parts or ((row.site, row.count),):
+        # A row that beats the rate for all of a step's data must have found its own in a cache.
+        for among in (self._step_bytes, 0):
+            least_ms = self._least_ms(self._peak, parts or [(row.site, row.count)], among)
+            if least_ms is None or least_ms <= ms:
+                break
+        return least_ms and least_ms / ms
+
+    def _least_ms(
+        self, peak: Peak, parts: Sequence[tuple[Site | None, float]], among: float
+    ) -> float | None:
+        threads, total = self.profile.runs[0].threads, 0.0
+        for kernel, calls in parts:
             if not (isinstance(kernel, Kernel) and kernel.flops):
                 return None
-            least = self._peak.roofline(kernel.flops, kernel.bytes_moved, kernel.dtype, threads)
+            least = peak.roofline(kernel.flops, kernel.bytes_moved, kernel.dtype, threads, among)
             if least is None or kernel.device not in (None, "cpu", "CPUExecutionProvider"):
                 return None
-            least_ms += least.ms * calls
-        return least_ms / ms
+            total += least.ms * calls
+        return total
+
+    @cached_property
+    def _step_bytes(self) -> float:
+        """What the matrix ops of one step read and write, which is mostly the weights."""
+        if not self.profile.runs[0].steps:
+            return 0
+        return self.profile.per_run(
+            sum(
+                (site.bytes_moved or 0) * cost.count
+                for site, cost in self.profile.pooled().items()
+                if isinstance(site, Kernel) and site.flops
+            )
+        )
 
     @cached_property
     def _peak(self) -> Peak | None:
