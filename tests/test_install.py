@@ -100,7 +100,7 @@ def other_python(tmp_path_factory):
 def test_it_brings_every_file_and_stays_small(installed, repository):
     way, environment = installed
     (package,) = environment.glob("lib/*/site-packages/kernlens")
-    sources = files(repository / "src/kernlens")
+    sources = {p for p in files(repository / "src/kernlens") if ".ruff_cache" not in p.parts}
     built = {p.with_suffix(".abi3.so") for p in sources if p.match("_*.c") and "compiled" in way}
 
     assert {path for path in files(package) if path.suffix != ".pyc"} == sources | built

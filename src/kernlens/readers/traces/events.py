@@ -145,7 +145,7 @@ class EventStream(Generic[Args]):
         pending, more = self._skip_header(), True
         while more and not self._closed:
             # Doubling keeps the retries linear when one event is larger than a batch.
-            fresh = self._read(max(len(pending), 1))
+            fresh = self._read(max(min(len(pending), limits.LINE_BYTES - len(pending)), 1))
             pending, more = pending + fresh, bool(fresh)
             if scanned := self._scanned(pending):
                 yield scanned[0]

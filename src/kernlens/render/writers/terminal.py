@@ -91,7 +91,7 @@ def _fold(text: str, width: int) -> list[str]:
             parts.append(text[start:space].rstrip())
             start = space + 1
             continue
-        end = max(text.rfind(mark, start + width // 2, end) for mark in "_:,/+") + 1 or end
+        end = max(text.rfind(mark, start + width // 2, end) for mark in "_:,/+.") + 1 or end
         parts.append(text[start:end])
         start = end
     return [*parts, text[start:]]
