@@ -2,6 +2,7 @@
 
 import json
 import math
+import mmap
 import random
 from types import SimpleNamespace
 
@@ -12,6 +13,7 @@ from hypothesis import strategies as st
 
 from kernlens.analysis.significance import FINAL_BY_TURNS, SMALLEST_BY_TURNS, judge
 from kernlens.experiments import outputs, stopping
+from kernlens.experiments.turns import luck
 from kernlens.experiments.turns.timings import Timing, pair
 
 
@@ -21,6 +23,31 @@ def steps(times, waits=None, alone=True, compiled=()):
         n: Timing(n, ms + wait, ms, alone, n in compiled, turn=n // 2)
         for n, (ms, wait) in enumerate(zip(times, waits, strict=True))
     }
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "expected"),
+    [
+        ([0], [616, 0, 544], True),
+        ([0], [544], False),
+        ([0, 544], [544, 0], False),
+        ([0], [0, 9], False),
+    ],
+    ids=["they come and go", "in every step", "on both sides", "too few to matter"],
+)
+def test_only_page_faults_that_neither_side_needs_are_luck(old, new, expected):
+    sides = [
+        {n: Timing(n, 50, 50, True, False, faults=faults[n % len(faults)]) for n in range(12)}
+        for faults in (old, new)
+    ]
+
+    assert luck.faults_are_luck(*sides) == luck.faults_are_luck(*sides[::-1]) == expected
+
+
+def test_scraps_are_the_small_free_blocks_of_every_zone():
+    zones = "Node 0, zone  DMA32  1 1 0 0 0 9 9\nNode 0, zone  Normal  5 0 2 0 1 9 9\n"
+
+    assert luck.scrap_bytes(zones) == 32 * mmap.PAGESIZE
 
 
 def test_one_threads_wait_for_a_core_is_left_out():

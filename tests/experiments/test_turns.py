@@ -35,8 +35,8 @@ def test_sides_alternate_and_the_waiting_one_is_stopped(ab, session, tmp_path, a
     assert len({pid for pid, _ in turns}) == 4
     assert len(turns) >= 10
     # Were the waiting side's thread to run, the log would change sides at nearly every tick.
-    assert sum(what == "tick" for _, what in lines) > 5 * len(turns)
-    assert len(turns) < 70
+    assert sum(what == "tick" for _, what in lines) > 3 * len(turns)
+    assert len(turns) < 100
     assert all_gone(tmp_path / "log")
 
 
@@ -80,6 +80,17 @@ def test_pytorch_names_the_layer_in_a_script_that_ends_by_itself(ab, module):
     assert run.json["total_ratio"] > 1.5
     assert (run.json["blame"]["layer"], run.json["blame"]["op"]) == ("", "aten::sin")
     assert run.json["blame"]["line"].startswith("module.py:")
+
+
+@pytest.mark.parametrize("allocator", ["", "MALLOC_ARENA_MAX=2 "])
+def test_faults_that_come_and_go_steady_the_heaps_unless_the_allocator_is_set(
+    ab, session, allocator
+):
+    sides = allocator + session("sleep=3"), session("sleep=3 faults=2")
+
+    run = ab(*sides, "--launches", "2", "--steps", "30", "--format", "json")
+
+    assert any("keep the memory" in note for note in run.json["notes"]) == (not allocator)
 
 
 def test_threads_that_are_short_of_cores_are_pointed_out(ab, session):

@@ -73,7 +73,7 @@ class Trial:
         for order in rounds:
             self._add(self._round(order, rounds.max_time))
             self.watcher.round_done(rounds, self.sides)
-            if self.pairs and self.pairs.crowded and not self.pairs.threads_may_differ:
+            if self.pairs and self.pairs.crowded and not self.pairs.settings_differ:
                 self.watcher.tell(_FEWER_THREADS)
             if rounds.number == 1:
                 self._compare(final)  # a bad --metric or selection fails now, not at the end

@@ -1,5 +1,6 @@
 """An ONNX Runtime loop with planted faults. Usage: session.py MODEL [NAME=VALUE]..."""
 
+import mmap
 import os
 import sys
 import threading
@@ -45,6 +46,9 @@ for step in range(int(flags.get("steps", 10**9))):
         float(flags.get("stall", 0)) if step % 10 == 9 else 0
     ):
         time.sleep(pause / 1000)
+    if step % int(flags.get("faults", 10**9)) == 1:
+        with mmap.mmap(-1, 1 << 22) as fresh:
+            fresh.write(bytes(1 << 22))
     if at("crash", step):
         raise RuntimeError("out of luck")
     if at("hang", step):

@@ -7,6 +7,7 @@ the program already reports. experiments/turns/player.py is the other side.
 
 from __future__ import annotations
 
+import functools
 import json
 import os
 import signal
@@ -43,9 +44,11 @@ class _Turns(Extension):
         self._timings: list[list[Any]] = []
         self._counters: _Counters | None = None
         self._compilation = None
+        self._faults = 0
 
     def tracing(self, step: Step, planned: str | None) -> str | None:
         self._counters, self._compilation = _counters(), _last_compilation()
+        self._faults = _page_faults()
         first, until = self._settings["traced"]
         if not first <= step.number < until:
             return None
@@ -63,10 +66,11 @@ class _Turns(Extension):
         new_phase = self._phase not in (None, step.phase)
         stops = following >= order["until"] or new_phase
         queued_ms = _wait_for_devices() if stops or following == order["first"] else 0
-        if order["first"] is not None and step.number >= order["first"] and not step.partial:
+        if order["first"] is not None and not step.partial:
             compiled = _last_compilation() is not self._compilation
             own_ms = own_ms and own_ms + queued_ms
-            self._timings.append([step.number, step.ms + queued_ms, own_ms, alone, compiled])
+            wall_ms, faults = step.ms + queued_ms, _page_faults() - self._faults
+            self._timings.append([step.number, wall_ms, own_ms, alone, compiled, faults])
         if stops:
             self._report(following=following, ms=step.ms, new_phase=new_phase)
             self._phase = step.phase
@@ -80,6 +84,7 @@ class _Turns(Extension):
         import socket
 
         fields.update(timings=self._timings, group=os.getpgrp(), **_whereabouts())
+        fields.update(on_device=_device() is not None)
         self._timings = []
         try:
             if self._socket is None:
@@ -102,6 +107,8 @@ class _Turns(Extension):
         order = self._order = json.loads(line)
         if order.get("end"):
             self._loop.end_program()
+        if order.get("keep_heap"):
+            _keep_heap()
         if order.get("cpu") is not None:
             _move_to(order["cpu"])
 
@@ -133,6 +140,23 @@ def _counters() -> _Counters | None:
     return (threading.get_native_id(), thread_time() * 1000, waited_ms, sleeps) if sleeps else None
 
 
+def _page_faults() -> int:
+    import resource
+
+    return resource.getrusage(resource.RUSAGE_SELF).ru_minflt
+
+
+@functools.cache
+def _keep_heap() -> None:
+    """Have glibc keep what is freed. Large blocks are still mapped afresh, as they always are."""
+    with suppress(ImportError, AttributeError):
+        import ctypes
+
+        mallopt, trim_threshold, mmap_threshold = ctypes.CDLL(None).mallopt, -1, -3
+        mallopt(trim_threshold, 2**31 - 1)
+        mallopt(mmap_threshold, 32 << 20)
+
+
 def _has_children() -> bool:
     try:
         os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
@@ -146,15 +170,18 @@ def _last_compilation() -> Any:
     return records[-1] if records else None
 
 
+def _device() -> Any:
+    devices = (getattr(sys.modules.get("torch"), name, None) for name in ("cuda", "xpu"))
+    return next((device for device in devices if device and device.is_initialized()), None)
+
+
 def _wait_for_devices() -> float:
     """Work that is still queued on a GPU belongs to this turn. Return how long it took, in ms."""
-    for name in ("cuda", "xpu"):
-        device = getattr(sys.modules.get("torch"), name, None)
-        if device and device.is_initialized():
-            started = perf_counter()
-            device.synchronize()
-            return (perf_counter() - started) * 1000
-    return 0
+    if (device := _device()) is None:
+        return 0
+    started = perf_counter()
+    device.synchronize()
+    return (perf_counter() - started) * 1000
 
 
 def _whereabouts() -> dict[str, int]:

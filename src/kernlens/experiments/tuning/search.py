@@ -204,7 +204,7 @@ class Search:
             [old, new],
             timeout=self.subject.timeout,
             seconds=_TURN_SECONDS / 2 if is_large else _TURN_SECONDS,
-            threads_may_differ=True,
+            settings_differ=True,
             traces=self.kept,
         )
         test = trial.Trial([old, new], CompareOptions(), self.watcher, pairs)

@@ -14,10 +14,12 @@ from typing import Self
 from kernlens.analysis.significance import balanced_order
 from kernlens.errors import KernlensError
 from kernlens.experiments.arms import Arm
+from kernlens.experiments.turns.luck import hold_scraps
 from kernlens.experiments.turns.player import Limit, Player
 from kernlens.experiments.turns.timings import Paired, pair
 
-_TURN_MS = 150
+# A turn on a GPU ends by waiting for it, which the program would not do.
+_DEVICE_TURN_MS = 400
 # A turn's first steps refill the caches and wake the threads. In a long step that is nothing.
 _SETTLING_MS = 15
 _LONG_STEP_MS = 200
@@ -36,6 +38,9 @@ class Rules:
     """The longest that a start or a turn may take. By default it follows the other side's."""
     deadline: float = math.inf
     """By `time.monotonic()`: when a program that is still held up is ended."""
+    turn_ms: float = 150
+    settles: bool = True
+    """Whether a turn's first steps are left out."""
 
 
 class Match:
@@ -49,6 +54,7 @@ class Match:
     ) -> None:
         self.players = [Player(arm) for arm in arms]
         self.turns = 0
+        self._since = 0
         self._rules, self._on_failure = rules, on_failure
         self._orders = itertools.cycle(balanced_order(len(arms), 2 * len(arms)))
         self._random = random.Random()
@@ -56,6 +62,7 @@ class Match:
         self._cpu: int | None = None
 
     def __enter__(self) -> Self:
+        hold_scraps()
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -96,9 +103,12 @@ class Match:
         playing = [side for side in next(self._orders) if self.players[side].playing]
         start = max(self._rules.opening, *(self.players[side].following for side in playing))
         step_ms = max(statistics.median(self._step_ms(side) for side in playing), 0.01)
-        settling = 0 if step_ms > _LONG_STEP_MS else math.ceil(_SETTLING_MS / step_ms)
+        settles = self._rules.settles and step_ms <= _LONG_STEP_MS
+        settling = math.ceil(_SETTLING_MS / step_ms) if settles else 0
+        on_device = any(player.on_device for player in self.players)
+        steps = max((_DEVICE_TURN_MS if on_device else self._rules.turn_ms) / step_ms, 1)
         # Turns of one length could leave out the very step that stalls, every time.
-        length = max(round(_TURN_MS / step_ms * self._random.uniform(0.7, 1.4)), 1)
+        length = round(steps * self._random.uniform(0.7, 1.8) if settling else steps)
         # The program may have few steps, so turns grow with the number that it has shown.
         settling = min(settling, max(start // 8, 1))
         settling = min(settling, self._last - start - 1)
@@ -110,7 +120,15 @@ class Match:
     def paired(self, side: int, threads_may_differ: bool = False) -> Paired | None:
         old, new = self.players[0], self.players[side]
         alike = old.threads == new.threads and not threads_may_differ
-        return pair(old.timings, new.timings, alike)
+        later = {number: step for number, step in old.timings.items() if number >= self._since}
+        enough = len(later) >= max(len(old.timings) / 3, 2)
+        return pair(later if enough else old.timings, new.timings, alike)
+
+    def keep_heaps(self) -> None:
+        """From now on all keep the memory they free. Earlier steps count only if few follow."""
+        self._since = max(player.following for player in self.players) + 1
+        for player in self.players:
+            player.keeps_heap = True
 
     def end(self, side: int) -> None:
         with self._guarded(side) as player:

@@ -11,12 +11,17 @@ import msgspec
 
 from kernlens.errors import KernlensError
 from kernlens.experiments.arms import Arm
+from kernlens.experiments.turns.luck import faults_are_luck
 from kernlens.experiments.turns.match import Match, Rules
 from kernlens.experiments.turns.timings import Paired
 from kernlens.model.profile import Profile
 from kernlens.readers import turns
 from kernlens.units import amount, counted
 
+# The shorter the turns, the less the machine's speed changes between the two sides' steps.
+_TURN_MS = 40
+_COLD = 1.02
+_TURNS_FOR_COLDNESS = 15
 _FEWEST_TURNS = 4
 _LEAST_SECONDS = 3.0
 _SHORTEST_OPENING = 3
@@ -26,6 +31,7 @@ _BUSY_EFFORT = 1.7
 _ROUNDS_IN_MAX_TIME = 10
 _BUSY = 0.05
 _CROWDED = 0.2
+_ALLOCATOR = ("MALLOC_", "GLIBC_TUNABLES", "LD_PRELOAD")
 
 
 class NoTurns(Exception):
@@ -44,7 +50,8 @@ class Pairs:
     timeout: float | None = None
     seconds: float | None = None
     """How long to take turns in a round. With it, only `timeout` limits a launch."""
-    threads_may_differ: bool = False
+    settings_differ: bool = False
+    """The sides' threads and allocators may be the very thing to measure."""
     endless: bool = False
     """The programs repeat one step for ever, so ending them early leaves nothing out."""
     traces: bool = True
@@ -58,12 +65,15 @@ class Pairs:
     _ended_early: bool = field(default=False, init=False)
     _reach: int = field(default=0, init=False)
     _waited: bool = field(default=False, init=False)
+    _keeps_heaps: bool = field(default=False, init=False)
+    _coldness: tuple[list[float], ...] = field(default_factory=lambda: ([], []), init=False)
 
     def round(self, order: Sequence[int], max_time: float | None) -> list[Profile]:
         """Whatever goes wrong, the recordings are left with whole pairs, and a failed launch."""
         max_time = None if self.seconds else max_time
         deadline = time.monotonic() + (max_time or math.inf)
         rules = self._rules if self.traces else Rules(_SHORTEST_OPENING, range(0))
+        rules = replace(rules, turn_ms=_TURN_MS, settles=self._must_settle())
         match = Match(self.arms, replace(rules, timeout=self.timeout, deadline=deadline))
         before = [len(arm.recorder.entries) for arm in self.arms]
         try:
@@ -81,6 +91,13 @@ class Pairs:
         self._learn(match, paired)
         return launched
 
+    def _must_settle(self) -> bool:
+        """A turn's first step is left out until it is seen to be as quick as the next."""
+        return any(
+            len(ratios) < _TURNS_FOR_COLDNESS or statistics.median(ratios) > _COLD
+            for ratios in self._coldness
+        )
+
     def _play(self, match: Match, order: Sequence[int], max_time: float | None) -> Paired:
         for side in order:
             if not match.open(side):
@@ -88,13 +105,25 @@ class Pairs:
         starting = sum(player.opening_seconds for player in match.players)
         seconds = min(max(_LEAST_SECONDS, starting), (max_time or math.inf) / _ROUNDS_IN_MAX_TIME)
         until = time.monotonic() + (self.seconds or seconds)
+        if self._keeps_heaps:
+            match.keep_heaps()
         while match.can_go_on and not self._has_enough(match, until):
             match.turn(self.steps and self._steps_left(match))
+            self._watch_faults(match)
         for side in order:
             match.end(side)
-        if paired := match.paired(1, self.threads_may_differ):
+        if paired := match.paired(1, self.settings_differ):
             return paired
         raise self._too_few(match, 0 if match.players[0].ran_out else 1)
+
+    def _watch_faults(self, match: Match) -> None:
+        if self._keeps_heaps or self.settings_differ:
+            return
+        environments = [arm.command.environment() for arm in self.arms]
+        chosen = any(name.startswith(_ALLOCATOR) for one in environments for name in one)
+        if not chosen and faults_are_luck(*(player.timings for player in match.players)):
+            self._keeps_heaps = True
+            match.keep_heaps()
 
     def _steps_left(self, match: Match) -> int:
         return max(self.steps or 0, 2) - len(match.players[0].timings)
@@ -139,7 +168,8 @@ class Pairs:
         steps = match.players[0].timings.values()
         is_threaded = sum(step.alone for step in steps) < len(steps) / 2
         self.crowded |= is_threaded and match.waiting_share > _CROWDED
-        for player in match.players:
+        for player, coldness in zip(match.players, self._coldness, strict=True):
+            coldness.extend(player.coldness)
             if player.ran_out:
                 self._ran_out[player.arm.title] = max(player.timings, default=0) + 2
         if self.traces and len(self.measured) == 1:
@@ -172,6 +202,11 @@ class Pairs:
         if len(self._ran_out) == 1 and not self._ended_early:
             ((title, count),) = self._ran_out.items()
             yield f"Only steps that both sides ran are compared: {title} ends after about {count}."
+        if self._keeps_heaps:
+            yield (
+                "Page faults came and went with the layout of the heap, so both sides were made "
+                "to keep the memory that they free. --no-turns leaves them as they are."
+            )
         if self._waited:
             less = sum(paired.less_waiting for paired in self.measured)
             if less == len(self.measured):

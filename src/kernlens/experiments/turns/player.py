@@ -40,8 +40,9 @@ class _Report(msgspec.Struct):
     ms: float
     """Of the last step."""
     new_phase: bool
-    timings: list[tuple[int, float, float | None, bool, bool]]
+    timings: list[tuple[int, float, float | None, bool, bool, int]]
     group: int
+    on_device: bool
     threads: int | None = None
     cpu: int | None = None
 
@@ -54,6 +55,10 @@ class Player:
         self.cpu: int | None = None
         """Where its last turn ended, if it works on one thread."""
         self.threads: int | None = None
+        self.on_device = False
+        self.keeps_heap = False
+        self.coldness: list[float] = []
+        """For each turn with one settling step: its time over that of the next."""
         self.opening_seconds = 0.0
         self.playing = False
         """Whether it is waiting for a turn."""
@@ -89,13 +94,13 @@ class Player:
         }
         self._thread = threading.Thread(target=self._launch, args=(settings,), daemon=True)
         self._thread.start()
-        self._await_report(limit, turn=0)
+        self._await_report(limit, turn=0, first=0)
         self.opening_seconds = time.monotonic() - started
 
     def play(self, first: int | None, until: int, turn: int, cpu: int | None, limit: Limit) -> None:
         """Run the steps before `until`, and keep the times of those from `first`."""
-        self._resume({"first": first, "until": until, "cpu": cpu})
-        self._await_report(limit, turn)
+        self._resume({"first": first, "until": until, "cpu": cpu, "keep_heap": self.keeps_heap})
+        self._await_report(limit, turn, first or 0)
 
     def end(self, limit: Limit) -> None:
         """Have it save its profile and exit."""
@@ -145,22 +150,32 @@ class Player:
         _send(self._speaker, order)
         self._signal(signal.SIGCONT)
 
-    def _await_report(self, limit: Limit, turn: int) -> None:
+    def _await_report(self, limit: Limit, turn: int, first: int) -> None:
         report = self._wait(limit)
         if report:
-            for number, wall_ms, own_ms, alone, compiled in report.timings:
-                alone &= not self._others
-                self._phases[-1][number] = Timing(number, wall_ms, own_ms, alone, compiled, turn)
-                self.cpu = report.cpu if alone else None
-            if report.new_phase:
-                self._phases.append({})
+            self._keep(report, turn, first)
         if report is None or report.following is None:
             self._await_exit(limit)
             self.ran_out = True
             return
         self._signal(signal.SIGSTOP)
         self.following, self.last_ms, self.playing = report.following, report.ms, True
-        self.threads = report.threads
+        self.threads, self.on_device = report.threads, report.on_device
+
+    def _keep(self, report: _Report, turn: int, first: int) -> None:
+        steps = [
+            Timing(number, wall_ms, own_ms, alone and not self._others, compiled, turn, faults)
+            for number, wall_ms, own_ms, alone, compiled, faults in report.timings
+        ]
+        if len(steps) > 1 and steps[1].number == first:
+            cold, warm = (step.own_ms or step.wall_ms for step in steps[:2])
+            self.coldness.append(cold / warm)
+        for step in steps:
+            if step.number >= first:
+                self._phases[-1][step.number] = step
+                self.cpu = report.cpu if step.alone else None
+        if report.new_phase:
+            self._phases.append({})
 
     def _await_exit(self, limit: Limit) -> None:
         while self._wait(limit):

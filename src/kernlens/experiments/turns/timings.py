@@ -23,6 +23,7 @@ class Timing(NamedTuple):
     """No other thread or process of the program worked."""
     compiled: bool
     turn: int = 0
+    faults: int = 0
 
 
 class Paired(NamedTuple):
