@@ -1,10 +1,11 @@
 PYTHON ?= python3
 BIN := .venv/bin
+MARKS = not slow
 
 # Many containers forbid writing bytecode, which doubles the start-up of each program in the tests.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-oldest lint system-tools
+.PHONY: demo test test-all test-oldest lint system-tools
 
 demo: .venv/installed
 	PATH="$(CURDIR)/$(BIN):$$PATH" kernlens profile -o demo --force -- python examples/infer.py
@@ -12,7 +13,10 @@ demo: .venv/installed
 
 test:
 	@$(MAKE) --no-print-directory --jobs 2 lint system-tools
-	$(BIN)/pytest --numprocesses auto --dist loadfile --quiet $(PYTEST_FLAGS)
+	$(BIN)/pytest --numprocesses auto --dist loadfile --quiet -m "$(MARKS)" $(PYTEST_FLAGS)
+
+test-all: MARKS =
+test-all: test
 
 # pip can't pick the lowest versions, so each `>=` of the run-time dependencies becomes a pin.
 test-oldest: system-tools

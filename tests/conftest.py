@@ -13,6 +13,9 @@ from hypothesis import HealthCheck, settings
 ROOT = Path(__file__).parents[1]
 NEXT = re.compile(r"\nNext\n((?:  kernlens .*\n)+)")
 
+# Tests run side by side, so a pool's spinning threads would only take each other's cores.
+os.environ["OMP_NUM_THREADS"] = "1"
+
 settings.register_profile(
     "quick",
     derandomize=True,

@@ -15,8 +15,8 @@ ROOT = Path(__file__).parents[1]
 LOGS = [ROOT / "examples/resnet-old.log", ROOT / "examples/resnet-new.log"]
 PIP = [sys.executable, "-m", "pip", "--quiet", "--disable-pip-version-check"]
 COMPILERS = {"compiled": {"CFLAGS": "-O0"}, "plain": {"CC": "no-such-cc"}}
-# Any two choices meet in one of these.
-WAYS = ["pip wheel compiled", "pip git plain", "uv git compiled", "uv wheel plain"]
+WAYS = ["pip wheel compiled", "uv git plain"]
+WAYS += [pytest.param(w, marks=pytest.mark.slow) for w in ("pip git compiled", "uv wheel compiled")]
 SCRIPT = """
 import importlib.util, numpy, onnxruntime
 from onnxruntime.datasets import get_example

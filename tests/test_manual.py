@@ -81,8 +81,11 @@ def lay_out(page, folder, fixtures):
     )
     save_model(folder / "sine.onnx", "input_ids", 2)
     save_model(folder / "onnx-models/adv_inception_v3_Opset17.onnx", "x", 4)
-    for name in ("infer", "old", "new", "old/infer", "new/infer", "base/infer"):
-        write(folder / f"{name}.py", LOGS if page.name == "recordings.md" else INFERS)
+    if page.name == "recordings.md":
+        write(folder / "infer.py", LOGS)
+    else:
+        for name in ("infer", "old", "new", "old/infer", "new/infer", "base/infer"):
+            write(folder / f"{name}.py", INFERS)
     for name in ("venv-old/bin/python", "venv-new/bin/python"):
         write(folder / name, f'#!/bin/sh\nexec "{sys.executable}" "$@"\n')
     for name in ("llama-bench", "Rscript"):
@@ -92,7 +95,7 @@ def lay_out(page, folder, fixtures):
         (folder / "model.onnx").symlink_to("sine.onnx")
         return
     try:
-        for name in ("model.onnx", "model_int8.onnx"):
+        for name in ("model.onnx", "model_quantized.onnx"):
             (folder / name).symlink_to(hf_hub_download("Xenova/all-MiniLM-L6-v2", f"onnx/{name}"))
     except OSError as error:
         pytest.skip(f"can't download the model: {error}")

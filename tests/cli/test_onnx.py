@@ -196,6 +196,7 @@ def test_a_fallback_is_never_passed_off_as_ggml(tmp_path, run_kernlens, ggml):
     assert "MaxPool" in run.stderr
 
 
+@pytest.mark.slow
 def test_a_partial_fallback_and_too_few_samples_are_reported(tmp_path, run_kernlens, ggml):
     model = pooling(tmp_path / "m.onnx")
 
@@ -225,6 +226,7 @@ def test_minilm_on_onnx_runtime(minilm, run_kernlens):
     assert top["share"] > 0.5
 
 
+@pytest.mark.slow
 def test_minilm_on_ggml(minilm, run_kernlens, ggml, tmp_path):
     flags = ("--shape", "input_ids=1x128", "--warmup", 0, "--iterations", 5, "--format", "json")
 

@@ -88,6 +88,7 @@ def test_the_benchdnn_command_runs_the_logged_kernel(onednn_commands, tmp_path):
     assert "jit:sse41" in pasted(onednn_commands["benchdnn"], tmp_path, benchdnn)
 
 
+@pytest.mark.slow
 def test_the_command_for_an_op_replays_it(run_kernlens, fixtures, tmp_path):
     shutil.copytree(fixtures / "recording-torch", tmp_path / "my run")
     page = run_kernlens("report", "my run", "-o", "-", cwd=tmp_path).stdout

@@ -116,6 +116,7 @@ def test_a_step_ends_with_the_last_optimizer_so_each_model_has_its_backward(prof
     assert "other-loops" not in run.kinds
 
 
+@pytest.mark.slow
 def test_a_backward_op_whose_forward_was_in_another_step_blames_no_layer(profiled):
     run = profiled("ways.py", "two_optimizers", options=("--step", "learn"))
 

@@ -17,7 +17,9 @@ PROGRAMS = {"chromium": ("chromium", "chromium-browser"), "firefox": ("firefox-e
 _numbers = itertools.count()
 
 
-@pytest.fixture(scope="package", params=PROGRAMS)
+@pytest.fixture(
+    scope="package", params=["chromium", pytest.param("firefox", marks=pytest.mark.slow)]
+)
 def tab(request, tmp_path_factory):
     """One tab for all tests, since each new one starts several processes."""
     program = next(filter(None, map(shutil.which, PROGRAMS[request.param])), None)

@@ -53,6 +53,7 @@ def test_a_real_training_run(replay, fixtures):
     assert_identical(replay(log, *AS_LOGGED), log)
 
 
+@pytest.mark.slow
 def test_the_corpus_is_identical_and_raises_no_alarm(replay, shared):
     log = shared / "onednn" / "corpus" / "lines.log"
 
