@@ -67,6 +67,19 @@ def test_the_device_leads_and_the_hosts_waiting_is_not_ranked(open_report, job):
     assert "Synchronize" not in page.text("#breakdown .steps")
 
 
+def test_a_run_that_only_waits_longer_opens_with_its_span(run_kernlens, tmp_path):
+    for name, pace in (("old.json", 1), ("new.json", 2)):
+        made = trace(0, 300)
+        for event in made["traceEvents"]:
+            event["ts"] += (pace - 1) * 1000 * ((event["ts"] - 1e6 + 10) // 1000)
+        (tmp_path / name).write_text(json.dumps(made))
+
+    run = run_kernlens("report", "old.json", "new.json", "-o", "page.html", cwd=tmp_path)
+
+    assert run.exit_code == 0, run.stderr
+    assert ">1.92x<" in (tmp_path / "page.html").read_text()
+
+
 def test_the_timeline_zooms_tells_and_opens_a_kernel(open_report, job):
     page = open_report(job)
     lanes = page.texts(".lanes p")

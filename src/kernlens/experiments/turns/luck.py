@@ -3,7 +3,6 @@
 import functools
 import itertools
 import mmap
-from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 from statistics import fmean
@@ -20,7 +19,7 @@ _FAULTS_A_MS = 2
 _OFTEN = 0.2
 
 
-def faults_are_luck(old: Mapping[int, Timing], new: Mapping[int, Timing]) -> bool:
+def faults_are_luck(old: dict[int, Timing], new: dict[int, Timing]) -> bool:
     """Whether one side has far more page faults, though both often take a step without any.
 
     glibc gives the top of its heap back whenever it is free, which depends on the heap's layout.

@@ -17,7 +17,7 @@ from kernlens.model.sites import Kernel, Role
 from kernlens.render.document import Block, Paragraph, Span
 from kernlens.render.html import layers, sites, trees
 from kernlens.render.stacks import OTHER_CODE
-from kernlens.render.views import compare_run, describe
+from kernlens.render.views import describe
 from kernlens.render.views import devices as devices_view
 from kernlens.render.views import summary as summary_view
 from kernlens.render.views.compare_table import factor_of
@@ -86,8 +86,8 @@ def part_title(part: ProfileSummary) -> str:
 
 def factor(comparison: Comparison) -> str:
     """Return the ratio that the verdict is about: the span's, where a device's waiting moved it."""
-    if comparison.devices and compare_run.waiting(comparison):
-        return ratio(comparison.devices.ratio)
+    if devices := comparison.waiting:
+        return ratio(devices.ratio)
     return factor_of(comparison, comparison.total_ratio)
 
 
