@@ -1,6 +1,5 @@
 """The GitHub Action: linted, and its comparing step run as a runner would run it."""
 
-import asyncio
 import os
 import re
 import shutil
@@ -9,13 +8,22 @@ import sys
 from pathlib import Path
 
 import pytest
-import rattler
 import yaml
 
 from kernlens import machine
 
 ROOT = Path(__file__).parents[2]
 ACTION = yaml.safe_load((ROOT / "action.yml").read_text())
+# In its own process: a browser test may have left an event loop running in this one.
+INSTALL = """
+import asyncio, os, sys, rattler
+async def install():
+    system = rattler.VirtualPackage.detect()
+    records = await rattler.solve(["conda-forge"], sys.argv[2:], virtual_packages=system)
+    await rattler.install(records, sys.argv[1], show_progress=False)
+    os._exit(0)
+asyncio.run(install())
+"""
 
 
 @pytest.fixture(scope="module")
@@ -23,17 +31,8 @@ def linters():
     """Return a PATH with actionlint and shellcheck, from conda-forge unless they are installed."""
     folder = machine.cache_folder() / "test-linters"
     path = os.pathsep.join([os.environ["PATH"], str(folder / "bin")])
-
-    async def install():
-        records = await rattler.solve(
-            ["conda-forge"],
-            ["actionlint", "shellcheck"],
-            virtual_packages=rattler.VirtualPackage.detect(),
-        )
-        await rattler.install(records, folder, show_progress=False)
-
     if not shutil.which("actionlint", path=path):
-        asyncio.run(install())
+        subprocess.check_call([sys.executable, "-c", INSTALL, folder, "actionlint", "shellcheck"])
     return path
 
 

@@ -5,6 +5,7 @@ into the folder's `prefix`, and prints how many bytes have come of how many.
 """
 
 import asyncio
+import os
 import sys
 from pathlib import Path
 from typing import Any
@@ -62,3 +63,6 @@ if __name__ == "__main__":
         asyncio.run(_install(Path(name), *wanted) if wanted else _list(Path(name)))
     except Exception as error:  # rattler's errors share no base class
         sys.exit(" ".join(str(error).rpartition("Caused by:")[2].split()).rstrip("."))
+    # A thread of rattler's that calls into Python while it shuts down crashes the process.
+    sys.stdout.flush()
+    os._exit(0)
