@@ -94,7 +94,7 @@ def test_faults_that_come_and_go_steady_the_heaps_unless_the_allocator_is_set(
 
 
 def test_threads_that_are_short_of_cores_are_pointed_out(ab, session):
-    one_core = f"taskset -c {min(os.sched_getaffinity(0))} {session('batch=65536 threads=4')}"
+    one_core = f"taskset -c {min(os.sched_getaffinity(0))} {session('batch=16384 threads=4')}"
 
     run = ab(one_core, one_core, *QUICK)
 

@@ -39,9 +39,9 @@ _RECORDINGS = ("profile", "old", "new")
 @click.option(
     "--max-time",
     type=options.Number(0, 1e6, min_open=True),
-    default=280,
+    default=260,
     metavar="SECONDS",
-    help="How long to search. A winner still gets three rounds to confirm it. [default: 280]",
+    help="How long to search. A winner still gets three rounds to confirm it. [default: 260]",
 )
 @ab.timeout
 @collecting.step
