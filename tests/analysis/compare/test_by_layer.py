@@ -102,6 +102,15 @@ def test_with_one_launch_a_spike_does_not_outweigh_changed_work(stepped):
     assert stalled.blame.layer == "d"
 
 
+@pytest.mark.parametrize(("add_ms", "cause"), [(2, "python"), (12, None)])
+def test_python_time_is_a_cause_only_if_it_is_most_of_the_change(stepped, add_ms, cause):
+    where, python = Origin("block"), kernel(None, "(python)")
+    old = stepped("old", {"a": 50, (where, ADD): 2, (where, python): 1})
+    new = stepped("new", {"a": 50, (where, ADD): add_ms, (where, python): 6})
+
+    assert {row.name: row.cause for row in compare(old, new).entries}["block"] == cause
+
+
 def test_a_loss_that_every_layer_shares_is_said_to_be_shared(stepped):
     old = {f"fc{n}": 10 for n in range(5)}
 

@@ -17,7 +17,8 @@ _MUCH, _LITTLE = 0.25, 0.05
 _LOOP_FACTOR, _LOOP_CALLS = 4, 20
 _SMALL_OP_MS = 0.02
 _KERNEL_NAME = 50
-# Time in no op has no shapes to show a change, so it must move further than noise would move it.
+# Time in no op has no shapes to show a change, so it must move further than noise would move it,
+# and be most of the row's change.
 _OVERHEAD_FACTOR = 3
 _OVERHEAD_SHARE, _REPLICATED_OVERHEAD_SHARE = 0.03, 0.003
 _TYPE_NAMES = {
@@ -287,7 +288,7 @@ def _overhead(old: Work, new: Work) -> Cause | None:
     share = _REPLICATED_OVERHEAD_SHARE if replicated else _OVERHEAD_SHARE
     for op, kind, where in ((PYTHON, "python", "in Python code"), (OUTSIDE, "outside", "in no op")):
         was, now = old.ops.get(op, 0), new.ops.get(op, 0)
-        least = max(_MUCH * abs(new.total - old.total), share * max(old.side.total, new.side.total))
+        least = max(abs(new.total - old.total) / 2, share * max(old.side.total, new.side.total))
         if max(was, now) > _OVERHEAD_FACTOR * min(was, now) and abs(now - was) > least:
             words = f"now spends {amount(now)} ms {where} instead of {amount(was)}"
             return Cause(kind, words, Change(f"{kind}_ms", was, now))
