@@ -52,8 +52,8 @@ int main(int argc, char **argv) {
     return 0;
 }
 """
-# At 10 samples a second, gprofng needs a longer run to come within 15%.
-STEPS = {"perf": "25", "gprofng": "80"}
+# At 10 samples a second, gprofng needs over a second, on a fast machine too, to come within 15%.
+STEPS = {"perf": "25", "gprofng": "240"}
 
 
 def need(tool):
