@@ -1,4 +1,5 @@
 import json
+import shutil
 import socket
 import subprocess
 import sys
@@ -145,6 +146,20 @@ def test_a_layer_can_start_the_step(profiled):
     assert run.run.steps.name == "down"
     assert 10 <= run.run.steps.count < 20
     assert run.calls("aten::addmm") == {"Net.up": 1, "Net.down": 1, "Head.score": 3}
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not shutil.which("valgrind"), reason="needs valgrind")
+@pytest.mark.parametrize(("way", "options"), [("two_models", ("--step", "down")), ("epochs", ())])
+def test_a_range_across_steps_writes_into_no_freed_trace(profiled, tmp_path, way, options):
+    log = tmp_path / "memcheck.log"
+    words = ("--undef-value-errors=no", f"--log-file={log}", sys.executable, "ways.py", way)
+
+    run = profiled(*words, python="valgrind", options=(*options, "--steps", "10"))
+
+    assert run.calls("aten::addmm")
+    assert "ERROR SUMMARY" in log.read_text()
+    assert "Invalid write" not in log.read_text()
 
 
 def test_an_error_in_a_traced_layer_stays_the_scripts_own(profiled):

@@ -127,7 +127,7 @@ class Events:
             if inner is not None:
                 self._charge(outer, begins, children=1)
                 stack.append(inner)
-            elif begins - length >= self._marks[-1][0]:
+            if begins - length >= self._marks[-1][0]:
                 self.range_left_open = True
         while stack:
             self._close(stack)

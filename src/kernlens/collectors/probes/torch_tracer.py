@@ -21,6 +21,7 @@ from .torch_compiles import Compiles
 from .torch_events import CLOCK, LAYER, Events
 from .torch_export import exported, scripted_layers
 from .torch_models import Layer, Models
+from .torch_ranges import Ranges, end_scripts_ranges
 
 # A script's own stopwatch sees a traced step and the pause after it, which falls in the next. So
 # they come in runs, which also shows both halves of a loop that alternates.
@@ -41,12 +42,14 @@ _NO_RANGE = nullcontext()
 class _Trace:
     """A step that is being traced."""
 
-    def __init__(self, step: Step, profiler: Any, library_log: LibraryLog | None) -> None:
-        self.step, self.profiler = step, profiler
+    def __init__(
+        self, step: Step, profiler: Any, ranges: Ranges, library_log: LibraryLog | None
+    ) -> None:
+        self.step, self.profiler, self.ranges = step, profiler, ranges
         self.thread = threading.get_ident()
         self.running = self.whole = self.usable = True
         self.device = len(profiler.kineto_activities) > 1
-        self.one_call = False
+        self.one_call = self.ended_in_layer = False
         self.calls = self.returned_ns = 0
         self.clock: list[tuple[int, int]] = []
         self.layers: dict[Layer, str] = {}
@@ -103,9 +106,13 @@ class TorchTracer:
         wanted, step.tracing = step.tracing, None
         if self._trace and self._trace.thread == threading.get_ident():
             self._halt()
-        # A range that ends during a later trace makes PyTorch write into the earlier one's memory.
-        risky, self._range_left_open = self._range_left_open, False
-        if not wanted or risky or (self._trace and self._trace.running):
+        if self._range_left_open:
+            self._range_left_open = False
+            started = thread_time()
+            end_scripts_ranges(self._torch)
+            self._spent += thread_time() - started
+            return  # an op that is open can't be ended, so it gets an untraced step to end in
+        if not wanted or (self._trace and self._trace.running):
             return
         if not self._loop.may_trace or self._torch._C._autograd._profiler_enabled():
             return
@@ -113,7 +120,7 @@ class TorchTracer:
         self._models.refresh()
         log = LibraryLog.start(self._torch, with_mkl=step.number > 0) if wanted == LINES else None
         try:
-            trace = self._trace = _Trace(step, self._start_profiler(), log)
+            trace = self._trace = _Trace(step, self._start_profiler(), Ranges(self._range), log)
         except BaseException:
             if log:
                 log.stop()
@@ -164,7 +171,8 @@ class TorchTracer:
         if layer is None or self._trace is None or not self.is_tracing_here():
             return _NO_RANGE
         layers = self._trace.layers
-        return self._range(layers.get(layer) or layers.setdefault(layer, f"{LAYER}{len(layers)}"))
+        name = layers.get(layer) or layers.setdefault(layer, f"{LAYER}{len(layers)}")
+        return self._trace.ranges.named(name)
 
     @contextmanager
     def in_compiled_code(self) -> Iterator[None]:
@@ -216,9 +224,11 @@ class TorchTracer:
         if trace is None or not self.is_tracing_here():
             return
         trace.running = False
+        self._range_left_open = True  # unless its events show otherwise
         try:
             if trace.lines:
                 trace.lines.stop()
+            trace.ended_in_layer = trace.ranges.end_all()
             self._mark_clock(trace)
         finally:
             trace.profiler.__exit__(None, None, None)
@@ -255,7 +265,7 @@ class TorchTracer:
         until = trace.returned_ns if step.partial and not self._loop.step_name else None
         rows = events.rows(trace.clock, until)
         self.trains |= any(row.place.backward for row in rows)
-        self._range_left_open = events.range_left_open
+        self._range_left_open = events.range_left_open or trace.ended_in_layer
         if events.loader_workers is not None:
             self._loader_workers = events.loader_workers
         other = events.other_work(log.records if log else [])
@@ -300,6 +310,8 @@ class TorchTracer:
                     if self._trace:
                         self._trace.usable = False
                         self._halt()
+                    with self._loop.guard:
+                        end_scripts_ranges(self._torch)
                 return start(*args, **kwargs)
 
             return start_theirs

@@ -25,7 +25,14 @@ def scripted():
     repeat(torch.jit.script(net))
 
 
+def epochs():
+    for _ in range(12):
+        with torch.profiler.record_function("epoch"):
+            repeat(net, 3)
+
+
 def two_models():
+    @torch.profiler.record_function("answer")
     def answer(x):
         hidden = net(x)
         for _ in range(3):
